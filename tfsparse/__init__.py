@@ -1,0 +1,49 @@
+"""Prune Keras convnets, export them as sparse .tflite files and run them fast.
+
+Names load on first use, so importing the package imports neither TensorFlow nor LiteRT.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfsparse import kernels
+    from tfsparse.conversion import export
+    from tfsparse.delegate import delegate_path, load_delegate
+    from tfsparse.errors import TfsparseError
+    from tfsparse.inspection import inspect
+    from tfsparse.interpreter import Interpreter
+    from tfsparse.pruning import Pruning
+
+__all__ = [
+    "Interpreter",
+    "Pruning",
+    "TfsparseError",
+    "delegate_path",
+    "export",
+    "inspect",
+    "kernels",
+    "load_delegate",
+]
+
+_MODULE_OF = {
+    "Interpreter": "interpreter",
+    "Pruning": "pruning",
+    "TfsparseError": "errors",
+    "delegate_path": "delegate",
+    "export": "conversion",
+    "inspect": "inspection",
+    "load_delegate": "delegate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module("tfsparse.kernels")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"tfsparse.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module 'tfsparse' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+"""The error that the command line prints without a traceback."""
+
+
+class TfsparseError(ValueError):
+    """Bad input. The message names the cause."""
