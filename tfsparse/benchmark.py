@@ -1,0 +1,171 @@
+"""Time the delegate against stock LiteRT on the same file."""
+
+import platform
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter as StockInterpreter
+from numpy.typing import NDArray
+
+import tfsparse
+from tfsparse.errors import TfsparseError
+
+TURN_SECONDS = 0.03
+MIN_TURNS = 3
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Milliseconds per call: the median, and the lower and upper quartiles."""
+
+    median_ms: float
+    q1_ms: float
+    q3_ms: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """One model in both engines.
+
+    `speedup` is the ratio of the medians. `max_difference` is the largest difference between the
+    engines' outputs, as a fraction of the largest value in that output.
+    """
+
+    model: str
+    shape: tuple[int, ...]
+    num_threads: int
+    cpu: str
+    isa: str
+    operators: int
+    delegated: int
+    tfsparse: Timing
+    litert: Timing
+    speedup: float
+    max_difference: float
+
+
+def bench(
+    path: str | Path,
+    *,
+    num_threads: int = 1,
+    isa: str | None = None,
+    seconds: float = 2.0,
+    shape: Sequence[int] | None = None,
+) -> Benchmark:
+    """Run `path` with and without the delegate, in turns, for about `seconds` in all.
+
+    `shape` resizes the first input. A model whose height or width is not fixed needs it.
+    """
+    if num_threads < 1:
+        raise TfsparseError(f"num_threads must be at least 1, not {num_threads}")
+    if not 0 < seconds < float("inf"):
+        raise TfsparseError(f"seconds must be a positive number, not {seconds}")
+    options = {"isa": isa} if isa else {}
+    try:
+        ours = tfsparse.Interpreter(model_path=str(path), num_threads=num_threads, delegate_options=options)
+        stock = StockInterpreter(model_path=str(path), num_threads=num_threads)
+        difference = max_difference(first_run(ours, shape), first_run(stock, shape))
+    except TfsparseError:
+        raise
+    except (ValueError, RuntimeError) as error:
+        raise TfsparseError(f"cannot run {path}: {error}") from error
+    timings = time_in_turns({"ours": ours.invoke, "stock": stock.invoke}, seconds, threaded=num_threads > 1)
+    report = ours.delegate.report()
+    return Benchmark(
+        model=str(path),
+        shape=tuple(ours.get_input_details()[0]["shape"].tolist()),
+        num_threads=num_threads,
+        cpu=cpu_name(),
+        isa=report["isa"],
+        operators=len(report["operators"]),
+        delegated=sum(operator["delegated"] for operator in report["operators"]),
+        tfsparse=timings["ours"],
+        litert=timings["stock"],
+        speedup=timings["stock"].median_ms / timings["ours"].median_ms,
+        max_difference=difference,
+    )
+
+
+def time_in_turns(
+    calls: Mapping[str, Callable[[], object]], seconds: float, *, threaded: bool = False
+) -> dict[str, Timing]:
+    """Time each call in short turns, so that a change in the machine's speed falls on all alike.
+
+    The first call of a turn refills the caches and is not counted. With `threaded`, a turn starts
+    only when the last engine's workers have stopped spinning.
+    """
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    deadline = time.perf_counter() + seconds
+    turns = 0
+    while turns < MIN_TURNS or time.perf_counter() < deadline:
+        for name, call in calls.items():
+            if threaded:
+                _wait_until_idle()
+            samples[name] += _take_turn(call)
+        turns += 1
+    return {name: _summarise(times) for name, times in samples.items()}
+
+
+def first_run(interpreter: StockInterpreter, shape: Sequence[int] | None = None) -> list[NDArray[Any]]:
+    """Allocate, fill the inputs with the same random values every time, and return the outputs."""
+    first = interpreter.get_input_details()[0]
+    if shape is not None:
+        if len(shape) != len(first["shape"]) or min(shape) < 1:
+            raise ValueError(f"shape {tuple(shape)} is not {len(first['shape'])} positive sizes")
+        interpreter.resize_tensor_input(first["index"], list(shape))
+    elif (first["shape_signature"][1:] < 0).any():
+        raise ValueError("its input size is not fixed, so give a shape")
+    interpreter.allocate_tensors()
+    random = np.random.default_rng(0)
+    for details in interpreter.get_input_details():
+        values = random.uniform(-1, 1, details["shape"])
+        scale, zero_point = details["quantization"]
+        if scale:
+            limits = np.iinfo(details["dtype"])
+            values = np.clip(values / scale + zero_point, limits.min, limits.max)
+        interpreter.set_tensor(details["index"], values.astype(details["dtype"]))
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
+def max_difference(outputs: Sequence[NDArray[Any]], references: Sequence[NDArray[Any]]) -> float:
+    """The largest difference in any output, as a fraction of that reference's largest value."""
+    differences = [
+        np.abs(output.astype(float) - reference).max() / (np.abs(reference.astype(float)).max() or 1.0)
+        for output, reference in zip(outputs, references, strict=True)
+    ]
+    return float(np.max(differences))
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    match = re.search(r"^model name\s*: (.+)$", info.read_text(), re.MULTILINE) if info.exists() else None
+    return match[1] if match else platform.machine()
+
+
+def _take_turn(call: Callable[[], object]) -> list[float]:
+    call()
+    marks = [time.perf_counter()]
+    while marks[-1] - marks[0] < TURN_SECONDS:
+        call()
+        marks.append(time.perf_counter())
+    return list(np.diff(marks))
+
+
+def _wait_until_idle(window: float = 0.01, windows: int = 30) -> None:
+    for _ in range(windows):
+        used = time.process_time()
+        time.sleep(window)
+        if time.process_time() - used < window / 10:
+            return
+
+
+def _summarise(seconds: list[float]) -> Timing:
+    q1, median, q3 = (1e3 * np.percentile(seconds, [25, 50, 75])).tolist()
+    return Timing(median_ms=median, q1_ms=q1, q3_ms=q3, runs=len(seconds))
