@@ -1,0 +1,116 @@
+"""Converts Keras models and SavedModels to dense .tflite files with TensorFlow's converter."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from tfsparse.conversion.check import Runner, Tensors
+from tfsparse.conversion.flatbuffer import ModelFile
+from tfsparse.errors import TfsparseError
+from tfsparse.files import first_line
+from tfsparse.frameworks import input_specs, keras, tf
+
+_SIGNATURE = "serving_default"
+
+
+def convert(model: Any, input_shape: Sequence[int | None] | None, trust: bool) -> tuple[ModelFile, Runner]:
+    """Returns the converted file, and a way to run the original in TensorFlow."""
+    if isinstance(model, Path) and model.is_dir():
+        if not (model / "saved_model.pb").is_file():
+            raise TfsparseError("not a SavedModel: it has no saved_model.pb")
+        if input_shape is not None:
+            raise TfsparseError("input_shape is only for Keras models")
+        return _convert_saved_model(model)
+    if isinstance(model, Path):
+        from tfsparse.conversion.keras_files import load
+
+        model = load(model, trust)
+    if not hasattr(model, "_flatten_layers"):
+        raise TfsparseError(f"expected a Keras model or a path, got {type(model).__name__}")
+    return _convert_keras(model, input_specs(model, input_shape))
+
+
+def _convert_saved_model(folder: Path) -> tuple[ModelFile, Runner]:
+    with _conversion_errors():
+        loaded = tf.saved_model.load(str(folder))
+        file = ModelFile(tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert())
+
+    def run(key: str | None, inputs: Tensors) -> Tensors:
+        outputs = loaded.signatures[key](**{name: tf.constant(value) for name, value in inputs.items()})
+        return {name: value.numpy() for name, value in outputs.items()}
+
+    return file, run
+
+
+def _convert_keras(model: Any, structure: Any) -> tuple[ModelFile, Runner]:
+    specs = [
+        tf.TensorSpec(spec.shape, spec.dtype, re.sub(r"\W", "_", spec.name or f"input_{i}"))
+        for i, spec in enumerate(tf.nest.flatten(structure))
+    ]
+
+    def serve(*inputs: Any) -> dict[str, Any]:
+        outputs = model(tf.nest.pack_sequence_as(structure, inputs), training=False)
+        if isinstance(outputs, dict):
+            return dict(outputs)
+        return {f"output_{i}": output for i, output in enumerate(tf.nest.flatten(outputs))}
+
+    with _conversion_errors(), _for_inference(model), tempfile.TemporaryDirectory() as folder:
+        function = tf.function(serve, autograph=False).get_concrete_function(*specs)
+        module = tf.Module()
+        module.weights = list(function.variables)
+        tf.saved_model.save(module, folder, {_SIGNATURE: function})
+        file = ModelFile(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+
+    # The converter shuffles inputs and outputs. Code that goes by position expects Keras's order.
+    graph, signature = file.model.subgraphs[0], file.model.signatureDefs[0]
+    index_of = {entry.name.decode(): entry.tensorIndex for entry in signature.inputs}
+    graph.inputs = [index_of[spec.name] for spec in specs]
+    index_of = {entry.name.decode(): entry.tensorIndex for entry in signature.outputs}
+    graph.outputs = [index_of[name] for name in function.structured_outputs]
+
+    def run(key: str | None, inputs: Tensors) -> Tensors:
+        with _for_inference(model):
+            outputs = function(*(tf.constant(inputs[spec.name]) for spec in specs))
+        return {name: value.numpy() for name, value in outputs.items()}
+
+    return file, run
+
+
+@contextmanager
+def _for_inference(model: Any) -> Iterator[None]:
+    """While it lasts, the model computes in float32, and tfmot's wrappers are masked plain layers.
+
+    Cloning would be tidier, but subclassed models and many custom layers cannot be cloned.
+    """
+    with ExitStack() as undo:
+        for layer in model._flatten_layers():
+            if layer.compute_dtype in ("float16", "bfloat16") and layer.variable_dtype == "float32":
+                undo.callback(_set_policy, layer, layer.dtype_policy)
+                _set_policy(layer, "float32")
+            if hasattr(layer, "pruning_vars"):
+                undo.enter_context(mock.patch.dict(vars(layer), call=layer.layer))
+                for weight, mask, _ in layer.pruning_vars:
+                    undo.callback(weight.assign, weight.numpy())
+                    weight.assign(weight * mask)
+        yield
+
+
+def _set_policy(layer: Any, policy: Any) -> None:
+    if isinstance(layer, keras.Layer):
+        layer.dtype_policy = policy
+    else:
+        layer._set_dtype_policy(policy)
+
+
+@contextmanager
+def _conversion_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The converter's errors share no narrower base class.
+        missing = re.search(r"TF Select ops: (.*)", str(error))
+        cause = f"TFLite has no operator for {missing[1]}" if missing else first_line(error)
+        raise TfsparseError(f"TensorFlow cannot convert the model: {cause}") from error

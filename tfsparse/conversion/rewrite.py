@@ -1,0 +1,135 @@
+"""Changes how a model stores its filters: dense or sparse, float32 or float16."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import NDArray
+
+from tfsparse.conversion import sparse
+from tfsparse.conversion.flatbuffer import DTYPES, ModelFile, name_of, tensor_lists
+from tfsparse.errors import TfsparseError
+
+Op = schema.BuiltinOperator
+SPARSE_OPS = {Op.CONV_2D: "CONV_2D", Op.FULLY_CONNECTED: "FULLY_CONNECTED"}
+_FILTER_OPS = {*SPARSE_OPS, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV}
+_SPARSE_OVERHEAD = 256  # About what the extra tensor, operator and tables add to the file, in bytes.
+_POSITIONAL_METADATA = (b"model_control_dependencies", b"OfflineMemoryAllocation")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A dense constant that is used as a filter and as nothing else."""
+
+    graph: Any
+    index: int
+    """The tensor that holds the data: the operator's input, or what DEQUANTIZE makes that from."""
+    operator: Any
+    weights: NDArray[Any]
+
+
+def filters(file: ModelFile) -> Iterator[Filter]:
+    """The filters of a model without sparse tensors, in the order of their first use."""
+    for graph in file.model.subgraphs:
+        stored_as = {
+            operator.outputs[0]: operator.inputs[0]
+            for operator in graph.operators
+            if file.opcode(operator) == Op.DEQUANTIZE
+        }
+        first_use: dict[int, Any] = {}
+        other_uses = {stored_as.get(index, index) for index in graph.outputs}
+        for operator in graph.operators:
+            opcode = file.opcode(operator)
+            for position, index in enumerate(operator.inputs or []):
+                if position == 1 and opcode in _FILTER_OPS:
+                    first_use.setdefault(stored_as.get(index, index), operator)
+                elif opcode != Op.DEQUANTIZE:
+                    other_uses.add(stored_as.get(index, index))
+        for index, operator in first_use.items():
+            tensor = graph.tensors[index]
+            if index not in other_uses and tensor.type in DTYPES and file.data(tensor):
+                values = file.values(tensor)
+                if len(tensor.shape or []) < 2 or values.size != math.prod(tensor.shape):
+                    raise TfsparseError(f"filter {name_of(tensor)!r} does not match its shape")
+                yield Filter(graph, index, operator, values.reshape(tensor.shape))
+
+
+def check_rewritable(file: ModelFile) -> None:
+    for entry in file.model.metadata:
+        if entry.name in _POSITIONAL_METADATA:
+            raise TfsparseError(f"its {name_of(entry)} metadata would not survive a change of the graph")
+
+
+def to_dense(file: ModelFile) -> None:
+    """Expands every sparse tensor and removes the DENSIFY operators."""
+    for number, graph in enumerate(file.model.subgraphs):
+        expanded = set()
+        for index, tensor in enumerate(graph.tensors):
+            if tensor.sparsity is not None:
+                try:
+                    dense = sparse.decode(tensor.shape or [], tensor.sparsity, file.values(tensor))
+                except TfsparseError as error:
+                    raise TfsparseError(f"sparse tensor {name_of(tensor)!r}: {error}") from None
+                file.set_data(tensor, dense.tobytes())
+                tensor.sparsity = None
+                expanded.add(index)
+        replaced = {}
+        for operator in graph.operators:
+            if file.opcode(operator) == Op.DENSIFY:
+                source, target = operator.inputs[0], operator.outputs[0]
+                stored, output = graph.tensors[source], graph.tensors[target]
+                if source not in expanded or (stored.shape, stored.type) != (output.shape, output.type):
+                    raise TfsparseError(f"DENSIFY of {name_of(stored)!r}: not a sparse form of its output")
+                output.buffer = stored.buffer
+                replaced[source] = target
+        graph.operators = [operator for operator in graph.operators if file.opcode(operator) != Op.DENSIFY]
+        _replace_tensors(file, number, replaced)
+
+
+def to_fp16(file: ModelFile) -> None:
+    """Stores float32 filters as float16 behind DEQUANTIZE. One that would overflow stays as it is."""
+    for found in list(filters(file)):
+        if found.weights.dtype == np.float32 and np.abs(found.weights).max() <= np.finfo(np.float16).max:
+            stored = _store_behind(file, found, Op.DEQUANTIZE, 3, found.weights.astype("<f2"))
+            stored.type = schema.TensorType.FLOAT16
+
+
+def to_sparse(file: ModelFile, found: Filter) -> sparse.Encoding | None:
+    """Stores a filter as CSR or BCSR behind DENSIFY if that makes the file smaller."""
+    encoding = sparse.encode(found.weights)
+    if encoding.nbytes + _SPARSE_OVERHEAD >= found.weights.nbytes:
+        return None
+    _store_behind(file, found, Op.DENSIFY, 1, encoding.values).sparsity = encoding.parameters()
+    return encoding
+
+
+def _store_behind(file: ModelFile, found: Filter, opcode: int, version: int, values: NDArray[Any]) -> Any:
+    """Makes a filter the output of a new operator, and returns the new constant that feeds it."""
+    graph = found.graph
+    stored = copy.copy(graph.tensors[found.index])
+    stored.name = b"filter_%d" % len(graph.tensors)
+    file.set_data(stored, values.tobytes())
+    graph.tensors[found.index].buffer = 0
+    first_use = next(i for i, op in enumerate(graph.operators) if found.index in (op.inputs or []))
+    graph.operators.insert(first_use, file.new_operator(opcode, version, len(graph.tensors), found.index))
+    graph.tensors.append(stored)
+    return stored
+
+
+def _replace_tensors(file: ModelFile, number: int, replaced: dict[int, int]) -> None:
+    """Deletes the keys of `replaced` from a subgraph; what used one uses its value instead."""
+    graph = file.model.subgraphs[number]
+    kept = [index for index in range(len(graph.tensors)) if index not in replaced]
+    new_index = {-1: -1} | {old: new for new, old in enumerate(kept)}
+    new_index |= {old: new_index[other] for old, other in replaced.items()}
+    graph.tensors = [graph.tensors[index] for index in kept]
+    for indices in tensor_lists(graph):
+        indices[:] = [new_index[index] for index in indices]
+    for signature in file.model.signatureDefs or []:
+        if signature.subgraphIndex == number:
+            for entry in (signature.inputs or []) + (signature.outputs or []):
+                entry.tensorIndex = new_index[entry.tensorIndex]

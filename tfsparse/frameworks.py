@@ -1,0 +1,56 @@
+"""The training half's one door to TensorFlow, and what differs between Keras 3 and tf_keras."""
+
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+from unittest import mock
+
+from tfsparse.errors import TfsparseError
+
+__all__ = ["import_tfmot", "input_specs", "keras", "tf", "tf_variable"]
+
+_INSTALL = "pruning, training and reading Keras models need TensorFlow: pip install 'tfsparse[train]'"
+
+try:
+    import tensorflow as tf  # isort: skip
+    import keras
+except ModuleNotFoundError as error:
+    raise TfsparseError(_INSTALL) from error
+
+
+def import_tfmot() -> Any:
+    """Imports tfmot without its side effect, which is to turn `tf.keras` into Keras 2."""
+    _ = tf.keras.layers  # `tf.keras` settles on a version at its first use.
+    with mock.patch.dict(os.environ):
+        try:
+            return import_module("tensorflow_model_optimization")
+        except ModuleNotFoundError as error:
+            raise TfsparseError(_INSTALL) from error
+
+
+def tf_variable(weight: Any) -> Any:
+    """The tf.Variable behind a weight of either Keras."""
+    return weight.value if isinstance(weight, keras.Variable) else weight
+
+
+def input_specs(model: Any, shape: Sequence[int | None] | None = None) -> Any:
+    """What to call `model` with, as tf.TensorSpecs in the structure that it expects."""
+    if inputs := getattr(model, "inputs", None):
+        if shape is not None and len(inputs) > 1:
+            raise TfsparseError("input_shape is only for models with one input")
+        # A Keras 3 Sequential has `inputs`, but no `input` until it has been called symbolically.
+        return tf.nest.map_structure(
+            lambda tensor: tf.TensorSpec(shape or tensor.shape, tensor.dtype, tensor.name.split(":")[0]),
+            getattr(model, "input", inputs[0]),
+        )
+    if shape is not None:
+        return tf.TensorSpec(shape, tf.float32)
+    # A subclassed model remembers only its first call.
+    if hasattr(model, "save_spec") and model.built and (call := model.save_spec()):
+        return call[0][0]
+    if shapes := getattr(model, "_build_shapes_dict", None):
+        return keras.tree.map_shape_structure(
+            lambda seen: tf.TensorSpec((None, *seen[1:]), tf.float32), next(iter(shapes.values()))
+        )
+    raise TfsparseError("the model's input shape is unknown: call the model on a batch first")
