@@ -1,0 +1,114 @@
+// Depthwise convolution at stride 1 that treats a plane as one long row, so that no lane idles at any width.
+//
+// For each column of the filter it sums the taps vertically, at the output's own position. Sliding those K
+// sums sideways and adding them gives the output: K loads and K - 1 slides for K * K multiply-adds. Masks
+// drop what slid in from a neighbouring row, and what was loaded from above or below the plane.
+#include "kernels/target.h"
+
+namespace tfsparse::TFSPARSE_TARGET {
+namespace {
+
+constexpr int kChunk = 256;  // Vectors whose masks are built at a time, and then serve every channel.
+
+template <int K>
+struct Masks {
+  Mask row[K];     // Lanes whose tap in this filter row is inside the plane.
+  Mask column[K];  // Likewise for filter columns.
+};
+
+template <int K>
+void chunk(const WindowParams& params, const Work& work, int begin, int end) {
+  constexpr int P = K / 2;
+  const int width = params.x.in, pixels = params.y.in * width, above = params.y.before * width;
+
+  // Sums are needed one vector beyond each end, unless that end is the end of a row.
+  const bool lead = begin % width != 0 && begin >= work.begin - P;
+  const bool trail = end < params.y.out * width && end % width != 0;
+  const int vectors = (end - begin) / kLanes;
+  Masks<K> storage[kChunk + 2];
+  Masks<K>* const masks = storage + 1;
+  IVec x = (iota() + (begin + (width - 1) * kLanes)) % width;
+  for (int i = -1, step = kLanes % width; i <= vectors; ++i) {
+    for (int k = 0; k < K; ++k) {
+      masks[i].row[k] = within(iota() + (begin + i * kLanes - above + k * width), pixels);
+      masks[i].column[k] = within(x + (k - P), width);
+    }
+    x += step;
+    x -= (x >= width) & width;
+  }
+  // Only vectors outside [inner_begin, inner_end) need their row masks.
+  const int stop = vectors + trail;
+  const int inner_begin = smaller(stop, larger(1, (above - begin + kLanes - 1) / kLanes));
+  const int inner_end = smaller(stop, (pixels + above - (K - 1) * width - begin) / kLanes);
+
+  const Clamp<> clamp(params.activation);
+  for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+    const float* const weights = params.weights + channel * (K * K + 1);
+    const float* const in = plane(work.in[0], channel) + begin - above;
+    float* const out = plane(work.out, channel) + begin;
+    const Vec bias = splat(weights[0]);
+    Vec w[K * K];
+    TFSPARSE_UNROLL
+    for (int i = 0; i < K * K; ++i) w[i] = splat(weights[1 + i]);
+
+    struct Sums {
+      Vec of[K];
+    };
+    const auto sums_at = [&](ptrdiff_t i, bool edge) TFSPARSE_LAMBDA {
+      Sums sums;
+      TFSPARSE_UNROLL
+      for (int row = 0; row < K; ++row) {
+        Vec taps = load(in + i * kLanes + row * ptrdiff_t{width});
+        if (edge) taps = keep(masks[i].row[row], taps);
+        TFSPARSE_UNROLL
+        for (int k = 0; k < K; ++k) {
+          const Vec weight = w[row * K + k];
+          sums.of[k] = row > 0  ? mul_add(taps, weight, sums.of[k])
+                       : k == P ? mul_add(taps, weight, bias)
+                                : taps * weight;
+        }
+      }
+      return sums;
+    };
+    // `held` has the previous vector's sums; its centre has already taken in the columns to its left.
+    Sums held = lead ? sums_at(-1, true) : Sums{};
+    const auto take_in = [&](ptrdiff_t i, Sums next) TFSPARSE_LAMBDA {
+      unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
+        constexpr int c = k.value;
+        next.of[P] = add_where(masks[i].column[c], next.of[P], slide<kLanes - P + c>(held.of[c], next.of[c]));
+      });
+      held = next;
+    };
+    const auto put_out = [&](ptrdiff_t i, const Sums& next) TFSPARSE_LAMBDA {
+      Vec total = held.of[P];
+      unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
+        constexpr int c = P + 1 + k.value;
+        total = add_where(masks[i].column[c], total, slide<c - P>(held.of[c], next.of[c]));
+      });
+      store(out + i * kLanes, clamp(total));
+    };
+    const auto advance = [&](ptrdiff_t i, bool edge) TFSPARSE_LAMBDA {
+      const Sums next = sums_at(i, edge);
+      put_out(i - 1, next);
+      take_in(i, next);
+    };
+
+    take_in(0, sums_at(0, true));
+    ptrdiff_t i = 1;
+    for (; i < inner_begin; ++i) advance(i, true);
+    for (; i < inner_end; ++i) advance(i, false);
+    for (; i < stop; ++i) advance(i, true);
+    if (!trail) put_out(vectors - 1, held);
+    finish(params.activation, out, end - begin);
+  }
+}
+
+}  // namespace
+
+void depthwise_flat(const WindowParams& params, const Work& work) {
+  const int end = round_up(work.end);
+  for (int begin = round_down(work.begin); begin < end; begin += kChunk * kLanes)
+    (params.x.size == 3 ? chunk<3> : chunk<5>)(params, work, begin, smaller(end, begin + kChunk * kLanes));
+}
+
+}  // namespace tfsparse::TFSPARSE_TARGET

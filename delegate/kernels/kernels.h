@@ -1,0 +1,150 @@
+// What the engine knows of the kernels: their arguments, and one table of them per instruction set.
+//
+// Activations are planar: each channel is one run of height * width pixels, with no padding between rows.
+// A kernel computes a range of pixels of a range of channels, and comes in one of two kinds:
+//  - A vector kernel rounds its range outwards to whole vectors. The extra lanes may hold anything.
+//  - A row kernel is given whole rows, and writes nothing outside them.
+// Either may read, and then ignore, memory near what it needs; the engine leaves a margin for that.
+// An output's value never depends on the range that it was computed in, so results are the same for
+// every split into bands and threads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tfsparse {
+
+struct View {
+  float* data;       // Where pixel 0 of channel 0 would be. A band holds only some of the pixels.
+  ptrdiff_t stride;  // Floats from one channel to the next.
+};
+
+struct Work {
+  const View* in;
+  View out;
+  int begin, end;                  // Pixels of the output.
+  int channel_begin, channel_end;  // Channels of the output.
+  int part;                        // Which of the operation's channel ranges that is.
+};
+
+enum class Curve { kNone, kHardSwish, kSigmoid, kSwish };
+
+// A clamp, then a curve.
+struct Activation {
+  float low = -__builtin_inff(), high = __builtin_inff();
+  Curve curve = Curve::kNone;
+};
+
+// A sliding window along one axis.
+struct Axis {
+  int size = 1, stride = 1, dilation = 1;
+  int before = 0;       // Padding.
+  int in = 0, out = 0;  // Lengths.
+};
+
+// The weights of a range of output channels for a range of input channels. See engine/sparse_layout.h.
+struct SparseRun {
+  int first_column, groups;
+  bool first, last;
+  const uint32_t* heads;    // Per group: its number of steps, then the first channel of each of its rows.
+  const uint16_t* columns;  // Per step and row, counted from first_column.
+  const float* values;      // Per step, row and channel of the block.
+};
+
+struct SpmmParams {
+  int block;      // Output channels that share their columns.
+  int rows;       // Blocks in a group, which are computed together.
+  int vectors;    // The widest tile; 0 for planes of one pixel.
+  int runs;       // Per part.
+  bool residual;  // Whether the second input is added before the activation.
+  const SparseRun* run;
+  const float* bias;
+  Activation activation;
+};
+
+struct WindowParams {
+  Axis y, x;
+  int multiplier;        // Output channels per input channel.
+  const float* weights;  // Per output channel: the bias, then the taps.
+  Activation activation;
+};
+
+struct MatVecParams {
+  int columns;
+  const float* weights;
+  const float* bias;
+  Activation activation;
+};
+
+enum class BinaryOp { kAdd, kSub, kMul, kDiv, kPrelu };
+
+struct BinaryParams {
+  BinaryOp op;
+  bool uniform[2];  // Whether the operand has one value for all of a channel's pixels.
+  bool shared[2];   // Whether it has one channel, which serves for all.
+  Activation activation;
+};
+
+// For each output position along an axis: two input positions, and the weight of the second.
+struct Samples {
+  const int32_t* low;
+  const int32_t* high;
+  const float* weight;
+};
+
+struct ResizeParams {
+  int in_width, out_width;
+  bool nearest;
+  Samples y, x;  // x is padded to whole vectors.
+  Activation activation;
+};
+
+struct DepthToSpaceParams {
+  int block, in_width, channels;
+};
+
+struct SoftmaxParams {
+  int length;
+  float beta;
+};
+
+template <class Params>
+using Kernel = void (*)(const Params&, const Work&);
+
+// How many vectors wide an SpMM tile may be: its sums must fit in registers.
+constexpr int widest_tile(int registers, int block, int rows) {
+  const int spare = block == 1 ? 2 : block + 1;
+  const int fits = (registers - spare) / (block * rows);
+  const int useful = rows == 1 ? 14 : (block * rows == 2 ? 8 : 16 / (block * rows));
+  return fits < useful ? fits : useful;
+}
+constexpr int kMaxGroupChannels = 8;  // block * rows
+
+struct Kernels {
+  const char* name;
+  int lanes, registers;
+
+  // Vector kernels.
+  Kernel<SpmmParams> spmm;
+  Kernel<WindowParams> depthwise_flat;  // 3x3 or 5x5, stride 1, as wide as its input.
+  Kernel<BinaryParams> binary;
+  Kernel<Activation> activate;
+  Kernel<int> to_planes, from_planes;  // Given the channel count. Exact on the interleaved side.
+
+  // Row kernels.
+  Kernel<WindowParams> depthwise_rows;  // 3x3 or 5x5, stride 1 or 2.
+  Kernel<WindowParams> depthwise_any, max_pool, average_pool;
+  Kernel<WindowParams> unfold;  // Output channel (tap, c) is input channel c as that tap sees it.
+  Kernel<ResizeParams> resize;
+  Kernel<DepthToSpaceParams> depth_to_space;
+
+  // Kernels with one output per channel, or for softmax one row.
+  Kernel<MatVecParams> matvec;
+  Kernel<int> mean;  // Given the input's pixel count.
+  Kernel<SoftmaxParams> softmax;
+
+  // Runs independent multiply-adds, to measure the peak rate. Returns how many.
+  double (*multiply_adds)(int rounds);
+};
+
+}  // namespace tfsparse

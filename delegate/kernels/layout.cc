@@ -1,0 +1,94 @@
+// Between TFLite's interleaved pixels (HWC) and our planes (CHW).
+#include "kernels/target.h"
+
+namespace tfsparse::TFSPARSE_TARGET {
+namespace {
+
+TFSPARSE_INLINE void transpose(Vec (&rows)[kLanes]) {
+  TFSPARSE_UNROLL
+  for (int stage = 1; stage < kLanes; stage *= 2) {
+    Vec zipped[kLanes];
+    TFSPARSE_UNROLL
+    for (int i = 0; i < kLanes / 2; ++i) {
+      zipped[2 * i] = zip<0>(rows[i], rows[i + kLanes / 2]);
+      zipped[2 * i + 1] = zip<1>(rows[i], rows[i + kLanes / 2]);
+    }
+    TFSPARSE_UNROLL
+    for (int i = 0; i < kLanes; ++i) rows[i] = zipped[i];
+  }
+}
+
+// Completes a colour that was picked from the first two vectors of RGB with its lanes in the third.
+template <int Colour>
+struct FromThird {
+  static constexpr int at(int i) { return Colour + 3 * i < 2 * kLanes ? i : Colour + 3 * i - kLanes; }
+};
+
+// The first channel of each square of kLanes channels; the last square overlaps its neighbour.
+TFSPARSE_INLINE int square_at(int channel, int channels) {
+  return larger(0, smaller(channel, channels - kLanes));
+}
+
+}  // namespace
+
+void to_planes(const int& channel_count, const Work& work) {
+  const int channels = channel_count;
+  const float* const limit = work.in[0].data + ptrdiff_t{work.end} * channels;
+  const View out = work.out;
+  for (int pixel = round_down(work.begin), end = work.end; pixel < end; pixel += kLanes) {
+    const float* const in = work.in[0].data + ptrdiff_t{pixel} * channels;
+    if (channels == 1) {
+      store(out.data + pixel, load_up_to(in, limit - in));
+    } else if (channels == 3 && pixel + kLanes <= end) {
+      const Vec a = load(in), b = load(in + kLanes), c = load(in + 2 * kLanes);
+      unrolled<3>([&](auto colour) TFSPARSE_LAMBDA {
+        const Vec most = shuffle<Every<colour.value, 3>>(a, b, Lanes{});
+        store(plane(out, colour.value) + pixel, shuffle<FromThird<colour.value>>(most, c, Lanes{}));
+      });
+    } else {
+      for (int next = 0; next < channels; next += kLanes) {
+        const int channel = square_at(next, channels);
+        Vec square[kLanes];
+        TFSPARSE_UNROLL
+        for (int i = 0; i < kLanes; ++i) {
+          const float* const from = in + ptrdiff_t{smaller(i, end - 1 - pixel)} * channels + channel;
+          square[i] = load_up_to(from, limit - from);
+        }
+        transpose(square);
+        TFSPARSE_UNROLL
+        for (int i = 0; i < kLanes; ++i)
+          if (i < channels) store(plane(out, channel + i) + pixel, square[i]);
+      }
+    }
+  }
+}
+
+void from_planes(const int& channel_count, const Work& work) {
+  const int channels = channel_count;
+  const float* const limit = work.out.data + ptrdiff_t{work.end} * channels;
+  const View in = work.in[0];
+  for (int pixel = round_down(work.begin), end = work.end; pixel < end; pixel += kLanes) {
+    float* const out = work.out.data + ptrdiff_t{pixel} * channels;
+    if (channels == 1) {
+      store_up_to(out, load(in.data + pixel), limit - out);
+      continue;
+    }
+    for (int next = 0; next < channels; next += kLanes) {
+      const int channel = square_at(next, channels);
+      Vec square[kLanes];
+      TFSPARSE_UNROLL
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = load(plane(in, smaller(channel + i, channels - 1)) + pixel);
+      transpose(square);
+      // With few channels a store spills into the next pixels, which are written after it.
+      TFSPARSE_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        if (pixel + i >= end) break;
+        float* const to = out + ptrdiff_t{i} * channels + channel;
+        store_up_to(to, square[i], limit - to);
+      }
+    }
+  }
+}
+
+}  // namespace tfsparse::TFSPARSE_TARGET

@@ -1,0 +1,71 @@
+// Kernels that reduce along memory: the dense classifier, global average pooling and softmax.
+#include "kernels/target.h"
+
+namespace tfsparse::TFSPARSE_TARGET {
+namespace {
+
+template <int R>
+TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float* out, int row) {
+  const ptrdiff_t columns = params.columns;
+  const float* const weights = params.weights + row * columns;
+  Vec total[R] = {};
+  const auto add = [&](ptrdiff_t i, ptrdiff_t count) TFSPARSE_LAMBDA {
+    const Vec inputs = load_up_to(x + i, count);
+    TFSPARSE_UNROLL
+    for (int r = 0; r < R; ++r)
+      total[r] = mul_add(load_up_to(weights + r * columns + i, count), inputs, total[r]);
+  };
+  ptrdiff_t i = 0;
+  for (; i + kLanes <= columns; i += kLanes) add(i, kLanes);
+  if (i < columns) add(i, columns - i);
+  const Clamp<float> clamp(params.activation);
+  TFSPARSE_UNROLL
+  for (int r = 0; r < R; ++r) out[row + r] = clamp(sum(total[r]) + params.bias[row + r]);
+}
+
+}  // namespace
+
+void matvec(const MatVecParams& params, const Work& work) {
+  constexpr int kRows = 4;
+  int row = work.channel_begin;
+  for (; row + kRows <= work.channel_end; row += kRows)
+    dot_rows<kRows>(params, work.in[0].data, work.out.data, row);
+  for (; row < work.channel_end; ++row) dot_rows<1>(params, work.in[0].data, work.out.data, row);
+  finish(params.activation, work.out.data + work.channel_begin, work.channel_end - work.channel_begin);
+}
+
+void mean(const int& pixel_count, const Work& work) {
+  constexpr int kChains = 4;
+  const int pixels = pixel_count, whole = round_down(pixels - 1);
+  const Mask tail = within(iota(), pixels - whole);
+  for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+    const float* const in = plane(work.in[0], channel);
+    Vec total[kChains] = {keep(tail, load(in + whole))};
+    int i = 0;
+    for (; i + kChains * kLanes <= whole; i += kChains * kLanes) {
+      TFSPARSE_UNROLL
+      for (int c = 0; c < kChains; ++c) total[c] += load(in + i + c * kLanes);
+    }
+    for (; i < whole; i += kLanes) total[1] += load(in + i);
+    work.out.data[channel] = sum((total[0] + total[1]) + (total[2] + total[3])) / pixels;
+  }
+}
+
+void softmax(const SoftmaxParams& params, const Work& work) {
+  const int length = params.length;
+  for (ptrdiff_t row = work.channel_begin; row < work.channel_end; ++row) {
+    const float* const in = work.in[0].data + row * length;
+    float* const out = work.out.data + row * length;
+    Vec best = splat(in[0]), total = {};
+    for (int i = 0; i < length; i += kLanes)
+      best = select(within(iota(), length - i), larger(best, load(in + i)), best);
+    const float top = reduce(best, [](Vec a, Vec b) TFSPARSE_LAMBDA { return larger(a, b); });
+    const auto weight = [&](int i)
+                            TFSPARSE_LAMBDA { return exp2((load(in + i) - top) * (params.beta * kLog2E)); };
+    for (int i = 0; i < length; i += kLanes) total = add_where(within(iota(), length - i), total, weight(i));
+    const float scale = 1 / sum(total);
+    for (int i = 0; i < length; i += kLanes) store_up_to(out + i, weight(i) * scale, length - i);
+  }
+}
+
+}  // namespace tfsparse::TFSPARSE_TARGET

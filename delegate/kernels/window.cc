@@ -1,0 +1,112 @@
+// Sliding windows of any size, stride and dilation: depthwise convolution, pooling and unfolding.
+#include "kernels/target.h"
+
+namespace tfsparse::TFSPARSE_TARGET {
+namespace {
+
+// Every stride-th float. S is the stride, or 0 for any.
+template <int S>
+TFSPARSE_INLINE Vec load_strided(const float* from, int stride) {
+  if constexpr (S == 1) return load(from);
+  if constexpr (S == 2) return unzip<0>(load(from), load(from + kLanes));
+  return gather(from, iota() * stride);
+}
+
+template <class Body>
+TFSPARSE_INLINE void with_stride(int stride, Body body) {
+  stride == 1 ? body(Constant<1>{}) : stride == 2 ? body(Constant<2>{}) : body(Constant<0>{});
+}
+
+// Reducers take in each tap with the lanes in which it is inside the image.
+struct Weighted {
+  const float* weights;
+  Vec total = splat(weights[0]);
+  TFSPARSE_INLINE void add(int tap, Mask inside, Vec x) {
+    total = mul_add(keep(inside, x), splat(weights[1 + tap]), total);
+  }
+  TFSPARSE_INLINE Vec result() const { return total; }
+};
+
+struct Largest {
+  const float* unused;
+  Vec best = splat(-__builtin_inff());
+  TFSPARSE_INLINE void add(int, Mask inside, Vec x) { best = select(inside, larger(best, x), best); }
+  TFSPARSE_INLINE Vec result() const { return best; }
+};
+
+struct Average {
+  const float* unused;
+  Vec total = {}, count = {};
+  TFSPARSE_INLINE void add(int, Mask inside, Vec x) {
+    total = add_where(inside, total, x);
+    count = add_where(inside, count, splat(1));
+  }
+  TFSPARSE_INLINE Vec result() const { return total / count; }
+};
+
+template <class Reducer>
+void slide_window(const WindowParams& params, const Work& work) {
+  const Axis h = params.x, v = params.y;
+  const Clamp<> clamp(params.activation);
+  const int first_row = work.begin / h.out;
+  with_stride(h.stride, [&](auto s) TFSPARSE_LAMBDA {
+    for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+      const float* const in = plane(work.in[0], channel / params.multiplier);
+      const float* const weights =
+          params.weights ? params.weights + channel * ptrdiff_t{h.size * v.size + 1} : nullptr;
+      float* const out = plane(work.out, channel);
+      for (int x = last_strip(h.out); x >= 0; x -= kLanes) {
+        const int left = x * h.stride - h.before;
+        const IVec columns = iota() * h.stride + left;
+        for (int pixel = work.begin + x, y = first_row; pixel < work.end; pixel += h.out, ++y) {
+          Reducer reducer{weights};
+          for (int ky = 0, row = y * v.stride - v.before; ky < v.size; ++ky, row += v.dilation) {
+            if (row < 0 || row >= v.in) continue;
+            IVec column = columns;
+            const float* from = in + ptrdiff_t{row} * h.in + left;
+            for (int kx = 0; kx < h.size; ++kx, column += h.dilation, from += h.dilation)
+              reducer.add(ky * h.size + kx, within(column, h.in), load_strided<s.value>(from, h.stride));
+          }
+          store_up_to(out + pixel, clamp(reducer.result()), work.end - pixel);
+        }
+      }
+      finish(params.activation, out + work.begin, work.end - work.begin);
+    }
+  });
+}
+
+}  // namespace
+
+void depthwise_any(const WindowParams& params, const Work& work) { slide_window<Weighted>(params, work); }
+void max_pool(const WindowParams& params, const Work& work) { slide_window<Largest>(params, work); }
+void average_pool(const WindowParams& params, const Work& work) { slide_window<Average>(params, work); }
+
+// `multiplier` is the number of input channels here, and the work's channels are those of the input.
+void unfold(const WindowParams& params, const Work& work) {
+  const Axis h = params.x, v = params.y;
+  const int top = work.begin / h.out * v.stride - v.before;
+  const ptrdiff_t begin = work.begin, end = work.end;
+  with_stride(h.stride, [&](auto s) TFSPARSE_LAMBDA {
+    for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+      for (int kx = 0; kx < h.size; ++kx) {
+        for (int x = last_strip(h.out); x >= 0; x -= kLanes) {
+          const int left = x * h.stride - h.before + kx * h.dilation;
+          const Mask inside = within(iota() * h.stride + left, h.in);
+          const float* const in = plane(work.in[0], channel) + left;
+          for (int ky = 0; ky < v.size; ++ky) {
+            float* const out = plane(work.out, (ky * h.size + kx) * params.multiplier + channel);
+            ptrdiff_t row = top + ky * v.dilation;
+            for (ptrdiff_t pixel = begin + x; pixel < end; pixel += h.out, row += v.stride) {
+              const bool seen = static_cast<size_t>(row) < static_cast<size_t>(v.in);
+              store_up_to(out + pixel,
+                          seen ? keep(inside, load_strided<s.value>(in + row * h.in, h.stride)) : Vec{},
+                          end - pixel);
+            }
+          }
+        }
+      }
+    }
+  });
+}
+
+}  // namespace tfsparse::TFSPARSE_TARGET
