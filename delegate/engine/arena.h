@@ -1,0 +1,33 @@
+// Working memory: offsets planned by lifetime, in one allocation.
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+namespace tfsparse {
+
+constexpr size_t kLineFloats = 16;
+
+// Hands out offsets, in floats, as time goes forward. It takes the lowest gap, which is the likeliest to
+// be in the cache.
+class ArenaPlan {
+ public:
+  // A block that is in use from step `now` to step `until`, inclusive.
+  size_t place(size_t floats, int now, int until);
+  size_t size() const { return size_; }
+
+ private:
+  struct Block {
+    size_t begin, end;
+    int until;
+  };
+  std::vector<Block> live_;  // By offset.
+  size_t size_ = 0;
+};
+
+using Arena = std::unique_ptr<float[], void (*)(void*)>;
+Arena allocate_arena(size_t floats);
+
+}  // namespace tfsparse

@@ -1,0 +1,103 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+
+namespace tfsparse {
+
+const Kernels& kernels_named(std::string isa) {
+  const char* const preset = std::getenv("TFSPARSE_ISA");
+  if (isa.empty()) isa = preset && *preset ? preset : "auto";
+  std::string valid = "auto";
+  for (const Kernels* kernels : usable_kernels()) {
+    if (isa == "auto" || isa == kernels->name) return *kernels;
+    valid += std::string(", ") + kernels->name;
+  }
+  fail("isa '", isa, "' is not available on this CPU; valid values: ", valid);
+}
+
+double estimate_cycles(Graph graph, const Machine& machine) {
+  infer_shapes(graph);
+  const int batch = split_batch(graph);
+  fuse(graph);
+  double cycles = 0;
+  for (const Op& op : lower(graph, machine).ops) cycles += op.cycles(op.pixels);
+  return batch * cycles;
+}
+
+Engine::Engine(Graph graph, const Machine& machine, ThreadPool& pool, bool profile)
+    : pool_(pool), profile_(profile) {
+  infer_shapes(graph);
+  for (const int output : graph.outputs) output_shapes_.push_back(graph.shape(output));
+  batch_ = split_batch(graph);
+  for (const int input : graph.inputs) inputs_.push_back({size_t(elements(graph.shape(input))), nullptr});
+  for (const int output : graph.outputs) outputs_.push_back({size_t(elements(graph.shape(output))), nullptr});
+  fuse(graph);
+
+  Program program = lower(graph, machine);
+  steps_ = make_steps(program, schedule(program, machine), machine);
+  constants_ = std::move(program.constants);
+  arena_ = allocate_arena(steps_.arena_size);
+
+  size_t views = 0;
+  for (const Op& op : program.ops) {
+    reports_.push_back({op.source, steps_.kernels[reports_.size()].kernel, op.flops, 0});
+    views = std::max(views, op.inputs.size() + 1);
+  }
+  // The surplus keeps one thread's views off the cache lines of the next's.
+  threads_.assign(machine.threads, {std::vector<View>(views + 8), std::vector<double>(program.ops.size())});
+}
+
+void Engine::run(const float* const* inputs, float* const* outputs) {
+  const FlushDenormals flush;
+  pool_.wake();
+  for (int image = 0; image < batch_; ++image) {
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      inputs_[i].image = const_cast<float*>(inputs[i]) + image * inputs_[i].image_size;
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      outputs_[i].image = outputs[i] + image * outputs_[i].image_size;
+    for (const Phase& phase : steps_.phases)
+      pool_.run(static_cast<int>(phase.jobs.size()),
+                [&](int thread, int job) { run_job(phase, job, thread); });
+  }
+  ++runs_;
+}
+
+void Engine::run_job(const Phase& phase, int job, int thread) {
+  const auto base_of = [&](const Place& place) {
+    switch (place.space) {
+      case Place::kScratch:
+        return arena_.get() + phase.scratch_offset + thread * phase.scratch_size;
+      case Place::kInput:
+        return inputs_[place.index].image;
+      case Place::kOutput:
+        return outputs_[place.index].image;
+      case Place::kConstant:
+        return constants_[place.index].data();
+      case Place::kArena:
+        break;
+    }
+    return arena_.get();
+  };
+  using Clock = std::chrono::steady_clock;
+  Thread& own = threads_[thread];
+  for (const Step& step : phase.jobs[job]) {
+    View* view = own.views.data();
+    for (const Place& place : step.places) *view++ = {base_of(place) + place.offset, place.stride};
+    const Clock::time_point start = profile_ ? Clock::now() : Clock::time_point();
+    steps_.kernels[step.op].run({own.views.data(), view[-1], step.pixels.begin, step.pixels.end,
+                                 step.channels.begin, step.channels.end, step.part});
+    if (profile_) own.seconds[step.op] += std::chrono::duration<double>(Clock::now() - start).count();
+  }
+}
+
+std::vector<Engine::Report> Engine::report() const {
+  std::vector<Report> reports = reports_;
+  for (size_t op = 0; op < reports.size(); ++op)
+    for (const Thread& thread : threads_)
+      reports[op].seconds += thread.seconds[op] / std::max<size_t>(runs_, 1);
+  return reports;
+}
+
+}  // namespace tfsparse

@@ -1,0 +1,64 @@
+// A graph, compiled for one set of shapes into a flat list of steps. Running allocates nothing.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/arena.h"
+#include "engine/program.h"
+#include "engine/steps.h"
+#include "engine/thread_pool.h"
+
+namespace tfsparse {
+
+// The kernels of the named instruction set, or the best for "auto". Fails if this CPU cannot run them.
+// An empty name stands for the environment variable TFSPARSE_ISA, or else "auto".
+const Kernels& kernels_named(std::string isa);
+
+// What the cost model expects of a graph whose input shapes are set.
+double estimate_cycles(Graph graph, const Machine& machine);
+
+class Engine {
+ public:
+  // The graph's inputs must have their shapes. The pool has `machine.threads` threads and outlives the
+  // engine.
+  Engine(Graph graph, const Machine& machine, ThreadPool& pool, bool profile = false);
+
+  const std::vector<Shape>& output_shapes() const { return output_shapes_; }
+
+  void run(const float* const* inputs, float* const* outputs);
+
+  struct Report {
+    int source;
+    std::string kernel;
+    double flops;    // Per image.
+    double seconds;  // Per run, summed over threads; zero without profiling.
+  };
+  std::vector<Report> report() const;
+
+ private:
+  struct Port {
+    size_t image_size;
+    float* image;  // The one being run.
+  };
+  struct alignas(128) Thread {
+    std::vector<View> views;
+    std::vector<double> seconds;  // By operation.
+  };
+
+  void run_job(const Phase& phase, int job, int thread);
+
+  ThreadPool& pool_;
+  bool profile_;
+  int batch_ = 1;
+  size_t runs_ = 0;
+  std::vector<Shape> output_shapes_;
+  std::vector<Port> inputs_, outputs_;
+  std::vector<std::vector<float>> constants_;
+  std::vector<Report> reports_;
+  Steps steps_;
+  Arena arena_{nullptr, nullptr};
+  std::vector<Thread> threads_;
+};
+
+}  // namespace tfsparse

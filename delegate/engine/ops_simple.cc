@@ -1,0 +1,74 @@
+// Operations without weights or windows.
+#include "engine/ops.h"
+
+namespace tfsparse {
+
+double curve_cycles(const Activation& activation) {
+  return activation.curve == Curve::kNone ? 0 : activation.curve == Curve::kHardSwish ? 2 : 6;
+}
+
+Op basic_op(const Geometry& out, const Machine& machine, double per_vector, double per_channel) {
+  Op op;
+  op.channels = out.channels;
+  op.pixels = out.pixels();
+  op.width = out.width;
+  op.cycles = [=, lanes = machine.kernels->lanes](int pixels) {
+    return 50 + out.channels * (per_channel + per_vector * divide_up(pixels, lanes));
+  };
+  return op;
+}
+
+Op binary_op(const BinaryParams& params, const Geometry& out, const Machine& machine) {
+  static constexpr const char* kNames[] = {"add", "subtract", "multiply", "divide", "prelu"};
+  Op op = basic_op(out, machine, 3 + curve_cycles(params.activation), 5);
+  op.flops = double(out.pixels()) * out.channels;
+  op.bind = bind_to(kNames[static_cast<int>(params.op)], machine.kernels->binary, params);
+  return op;
+}
+
+Op activate_op(const Activation& activation, const Geometry& out, const Machine& machine) {
+  Op op = basic_op(out, machine, 3 + curve_cycles(activation), 5);
+  op.bind = bind_to("activation", machine.kernels->activate, activation);
+  return op;
+}
+
+Op mean_op(const Geometry& in, const Machine& machine) {
+  Op op = basic_op({1, 1, 1, in.channels}, machine, 1.5 * divide_up(in.pixels(), machine.kernels->lanes), 8);
+  op.channel_unit = 16;
+  op.needs = [pixels = in.pixels()](Range) { return Range{0, pixels}; };
+  op.flops = double(in.pixels()) * in.channels;
+  op.bind = bind_to("mean", machine.kernels->mean, in.pixels());
+  return op;
+}
+
+Op softmax_op(const Node& node, const Shape& shape, const Machine& machine) {
+  const int length = shape.back();
+  Op op = basic_op({1, 1, 1, elements(shape) / length}, machine,
+                   14.0 * divide_up(length, machine.kernels->lanes), 30);
+  op.bind = bind_to("softmax", machine.kernels->softmax, SoftmaxParams{length, node.beta});
+  return op;
+}
+
+namespace {
+
+Op transpose_op(const char* name, Kernel<int> kernel, bool direct, const Geometry& image,
+                const Machine& machine) {
+  const double idle = double(round_up(image.channels, machine.kernels->lanes)) / image.channels;
+  Op op = basic_op(image, machine, direct ? 3 : 5 * idle, 0);
+  op.channel_unit = 0;
+  op.bind = bind_to(name, kernel, image.channels);
+  return op;
+}
+
+}  // namespace
+
+Op to_planes_op(const Geometry& image, const Machine& machine) {
+  return transpose_op("to planes", machine.kernels->to_planes, image.channels == 1 || image.channels == 3,
+                      image, machine);
+}
+
+Op from_planes_op(const Geometry& image, const Machine& machine) {
+  return transpose_op("from planes", machine.kernels->from_planes, image.channels == 1, image, machine);
+}
+
+}  // namespace tfsparse

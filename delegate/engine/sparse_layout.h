@@ -1,0 +1,42 @@
+// How a weight matrix is laid out for the SpMM kernel, and the cost model that chooses that.
+//
+// The kernel keeps a tile of sums in registers and makes one load per vector and column, so it runs near
+// the multiply-add peak only while the inputs come from the L1 cache. Hence:
+//  - Columns are split into runs, short enough for a tile's inputs to stay in L1. Sums wait in the output
+//    between runs. Each output is still summed in column order, whatever the layout.
+//  - Within a run, rows are sorted by length, so that the end of the inner loop is predictable.
+//  - Where a tile is too narrow to hide the multiply-add's latency, neighbours in that order form a group
+//    and are computed together. The shorter are padded with zeros.
+#pragma once
+
+#include <vector>
+
+#include "engine/program.h"
+
+namespace tfsparse {
+
+constexpr int kSpmmChannelUnit = 16;
+
+struct SparseLayout {
+  int block, rows, vectors;  // As in SpmmParams.
+  int runs;
+  double cycles;  // For the pixels that it was chosen for.
+};
+
+// The fastest layout for bands of so many vectors; 0 stands for planes of one pixel.
+SparseLayout choose_layout(const Constant& filter, int vectors, const Machine& machine);
+
+class PackedMatrix {
+ public:
+  PackedMatrix(const Constant& filter, const SparseLayout& layout, int parts);
+  PackedMatrix(const PackedMatrix&) = delete;
+  const SparseRun* runs() const { return runs_.data(); }
+
+ private:
+  std::vector<SparseRun> runs_;
+  std::vector<uint32_t> heads_;
+  std::vector<uint16_t> columns_;
+  std::vector<float> values_;
+};
+
+}  // namespace tfsparse

@@ -1,0 +1,150 @@
+#include "engine/thread_pool.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "simd/cpu.h"
+
+namespace tfsparse {
+namespace {
+
+constexpr auto kSpinTime = std::chrono::microseconds(300);
+constexpr int kSpinsPerYield = 256;
+
+}  // namespace
+
+class ThreadPool::Crew {
+ public:
+  const pid_t process = getpid();
+
+  explicit Crew(int threads) : shares_(threads) {
+    try {
+      for (int thread = 1; thread < threads; ++thread)
+        workers_.emplace_back([this, thread] { serve(thread); });
+    } catch (const std::system_error&) {
+      // The threads that did start take the others' jobs.
+    }
+  }
+
+  ~Crew() {
+    stopping_ = true;
+    wake();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  void wake() {
+    if (sleepers_ == 0 && !stopping_) return;
+    {
+      const std::lock_guard lock(mutex_);
+      ++wakeups_;
+    }
+    bell_.notify_all();
+  }
+
+  void run(int count, const void* job, Call call) {
+    job_ = job;
+    call_ = call;
+    unfinished_.store(count, std::memory_order_relaxed);
+    const uint64_t threads = shares_.size();
+    const auto start = [&](uint64_t thread) { return (count * thread + threads - 1) / threads; };
+    // Job 0 is ours without claiming it.
+    for (uint64_t t = threads; t-- > 0;)
+      shares_[t].jobs.store(start(t + 1) << 32 | (t ? start(t) : 1), std::memory_order_release);
+    wake();
+    perform(0, 0);
+    while (take_one(0)) continue;
+    for (int spins = 1; unfinished_.load(std::memory_order_acquire) > 0; ++spins)
+      spins % kSpinsPerYield ? spin_pause() : std::this_thread::yield();
+  }
+
+ private:
+  struct alignas(128) Share {
+    std::atomic<uint64_t> jobs{0};  // The next in the low half, the end in the high half.
+  };
+
+  void perform(int thread, int index) {
+    call_(job_, thread, index);
+    unfinished_.fetch_sub(1, std::memory_order_release);
+  }
+
+  // A claim keeps the run from ending, so `job_` is safe to read once one is made.
+  bool take_one(int thread) {
+    for (size_t i = 0; i < shares_.size(); ++i) {
+      std::atomic<uint64_t>& share = shares_[(thread + i) % shares_.size()].jobs;
+      for (uint64_t jobs = share.load(std::memory_order_relaxed); (jobs & UINT32_MAX) < jobs >> 32;) {
+        // Others' jobs are taken from the far end.
+        const uint64_t rest = i == 0 ? jobs + 1 : jobs - (uint64_t{1} << 32);
+        if (share.compare_exchange_weak(jobs, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
+          perform(thread, static_cast<int>(i == 0 ? jobs & UINT32_MAX : rest >> 32));
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  // Spins until there is a job and does it; false if none comes in time.
+  bool wait_for_one(int thread) {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    do {
+      for (int spins = 0; spins < kSpinsPerYield; ++spins, spin_pause())
+        if (take_one(thread)) return true;
+      std::this_thread::yield();
+    } while (std::chrono::steady_clock::now() < deadline);
+    return false;
+  }
+
+  void serve(int thread) {
+    const FlushDenormals flush;
+    while (!stopping_) {
+      if (wait_for_one(thread)) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      bell_.wait(lock, [&, seen = wakeups_] { return wakeups_ != seen || stopping_; });
+      --sleepers_;
+    }
+  }
+
+  std::vector<Share> shares_;
+  alignas(128) std::atomic<int> unfinished_{0};
+  const void* job_ = nullptr;
+  Call call_ = nullptr;
+
+  alignas(128) std::atomic<int> sleepers_{0};
+  std::atomic<bool> stopping_{false};
+  std::mutex mutex_;
+  std::condition_variable bell_;
+  uint64_t wakeups_ = 0;
+  std::vector<std::thread> workers_;
+};
+
+ThreadPool::ThreadPool(int threads) : threads_(threads) {}
+
+ThreadPool::~ThreadPool() { disown_if_forked(); }
+
+// A child has a copy of the crew but none of its threads, and its mutex may be held for ever.
+void ThreadPool::disown_if_forked() {
+  if (crew_ && crew_->process != getpid()) static_cast<void>(crew_.release());
+}
+
+void ThreadPool::wake() {
+  disown_if_forked();
+  if (crew_)
+    crew_->wake();
+  else if (threads_ > 1)
+    crew_ = std::make_unique<Crew>(threads_);
+}
+
+void ThreadPool::dispatch(int count, const void* job, Call call) {
+  if (crew_ && count > 1) return crew_->run(count, job, call);
+  for (int index = 0; index < count; ++index) call(job, 0, index);
+}
+
+}  // namespace tfsparse

@@ -1,0 +1,125 @@
+// What Python cannot observe: that running allocates nothing, and (under TSan) that threads do not race.
+#include "engine/engine.h"
+
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <new>
+#include <random>
+#include <thread>
+
+static std::atomic<size_t> allocations{0};
+
+__attribute__((noinline)) void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+__attribute__((noinline)) void operator delete(void* memory) noexcept { std::free(memory); }
+__attribute__((noinline)) void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace tfsparse {
+namespace {
+
+std::vector<float> random_values(int count, double density) {
+  static std::mt19937 random(1);
+  std::vector<float> values(count);
+  for (float& value : values)
+    if (std::bernoulli_distribution(density)(random))
+      value = std::normal_distribution<float>(0, 0.4f)(random);
+  return values;
+}
+
+// A stem, inverted residual blocks and a classifier.
+struct Network {
+  Graph graph;
+  std::deque<std::vector<float>> weights;
+
+  int convolve(Kind kind, int input, const Shape& filter, int stride, double density) {
+    Node node = make_node(kind, {input});
+    weights.push_back(random_values(elements(filter), density));
+    node.filter = std::make_shared<Constant>(filter, weights.back().data(), weights.back().size());
+    node.y.stride = node.x.stride = stride;
+    node.same_padding = true;
+    node.activation = {-6, 6};
+    return graph.add_node(node);
+  }
+
+  explicit Network(const Shape& input) {
+    graph.inputs = {graph.add_tensor({input, nullptr})};
+    int x = convolve(Kind::kConv, graph.inputs[0], {32, 3, 3, 3}, 2, 1);
+    for (const int stride : {1, 2, 1, 2, 2, 1}) {
+      int y = convolve(Kind::kConv, x, {192, 1, 1, 32}, 1, 0.2);
+      y = convolve(Kind::kDepthwise, y, {1, 3, 3, 192}, stride, 1);
+      y = convolve(Kind::kConv, y, {32, 1, 1, 192}, 1, 0.2);
+      x = stride == 1 ? graph.add_node(make_node(Kind::kBinary, {x, y})) : y;
+    }
+    graph.outputs = {
+        convolve(Kind::kConv, graph.add_node(make_node(Kind::kMean, {x})), {5000, 1, 1, 32}, 1, 1)};
+  }
+};
+
+void test_pool_runs_each_job_once(int threads) {
+  ThreadPool pool(threads);
+  for (int round = 0; round < 2000; ++round) {
+    if (round % 500 == 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));  // The workers fall asleep.
+    pool.wake();
+    std::vector<int> done(round % 13);
+    pool.run(round % 13, [&](int, int job) { ++done[job]; });
+    require(done == std::vector<int>(done.size(), 1), "jobs ran ", done, " times");
+  }
+}
+
+void test_pool_uses_its_workers() {
+  ThreadPool pool(2);
+  pool.wake();
+  std::atomic<int> started{0}, met{0};
+  pool.run(2, [&](int, int) {
+    ++started;
+    for (int tries = 0; started < 2 && tries < 10'000; ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    met += started == 2;
+  });
+  require(met == 2, "two jobs never ran at the same time");
+}
+
+void test_engine(const Kernels* kernels) {
+  const Shape shape{2, 61, 47, 3};
+  const Network network(shape);
+  const std::vector<float> image = random_values(elements(shape), 1);
+  std::vector<float> expected;
+  for (const int threads : {1, 2, 3}) {
+    for (const size_t l2 : {1 << 20, 64 << 10}) {
+      ThreadPool pool(threads);
+      Engine engine(network.graph, {kernels, {32 << 10, l2}, threads}, pool);
+      std::vector<float> result(elements(engine.output_shapes()[0]));
+      const float* const input = image.data();
+      float* const output = result.data();
+      pool.wake();
+      const size_t before = allocations;
+      require(before > 0, "allocations are not being counted");
+      for (int run = 0; run < 2; ++run) engine.run(&input, &output);
+      require(allocations == before, "running made ", allocations - before, " allocations");
+      if (expected.empty()) expected = result;
+      require(result[0] != result[result.size() / 2], "the output does not depend on the input");
+      require(result == expected, kernels->name, ": the result differs with ", threads,
+              " threads and an L2 of ", l2);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tfsparse
+
+int main() try {
+  for (const int threads : {1, 2, 5}) tfsparse::test_pool_runs_each_job_once(threads);
+  tfsparse::test_pool_uses_its_workers();
+  for (const tfsparse::Kernels* kernels : tfsparse::usable_kernels()) tfsparse::test_engine(kernels);
+  std::puts("engine_test: ok");
+} catch (const tfsparse::Error& error) {
+  std::fprintf(stderr, "engine_test: %s\n", error.what());
+  return 1;
+}
