@@ -1,0 +1,55 @@
+// Decides which operators of a subgraph the delegate takes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tflite/options.h"
+#include "tflite/translate.h"
+
+namespace tfsparse {
+
+struct Verdict {
+  int index, code;
+  std::string name;    // Of its first output.
+  std::string reason;  // Why it is left to the stock kernels; empty if it is taken.
+};
+
+// An IntArray that we own.
+class IntList {
+ public:
+  explicit IntList(std::vector<int> values) : storage_(std::move(values)) {
+    storage_.insert(storage_.begin(), static_cast<int>(storage_.size()));
+  }
+  const abi::IntArray* get() const { return reinterpret_cast<const abi::IntArray*>(storage_.data()); }
+
+ private:
+  std::vector<int> storage_;
+};
+
+class Claim {
+ public:
+  Claim(abi::Context& context, const Options& options);
+
+  const std::vector<Verdict>& verdicts() const { return verdicts_; }
+  IntList taken() const;
+
+  // The interpreter groups the taken operators into partitions. One may hold only helpers.
+  Region region(const abi::Partition& partition);
+
+ private:
+  std::vector<abi::Partition> partitions(const IntList& nodes) const;
+  std::string objection(const Operator& op);
+  std::string objection(const abi::Partition& partition);
+  void settle_helpers();
+
+  abi::Context& context_;
+  const Options& options_;
+  const Model model_;
+  Operands operands_;
+  std::map<int, size_t> position_;  // Of each operator in running order, by its index.
+  std::vector<int> outputs_;        // Of the subgraph.
+  std::vector<Verdict> verdicts_;
+};
+
+}  // namespace tfsparse

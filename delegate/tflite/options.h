@@ -1,0 +1,21 @@
+// The delegate's options, from the strings of the external-delegate interface.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/program.h"
+
+namespace tfsparse {
+
+struct Options {
+  Machine machine;  // Without the thread count, which is the interpreter's.
+  bool take_all = false;
+  bool profile = false;
+};
+
+// Fails on an unknown key or value, and lists the valid ones.
+Options parse_options(const std::vector<std::pair<std::string, std::string>>& pairs);
+
+}  // namespace tfsparse

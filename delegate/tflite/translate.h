@@ -1,0 +1,56 @@
+// TFLite operators to the engine's graph. This is the one place that knows which operators we take.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "engine/graph.h"
+#include "tflite/operands.h"
+
+namespace tfsparse {
+
+// Some operators of a model, as a graph.
+struct Region {
+  Graph graph;
+  std::vector<int> inputs, outputs;  // The model's tensors for the graph's.
+};
+
+class Translator {
+ public:
+  explicit Translator(Operands& operands) : operands_(operands) {}
+
+  // Appends an operator. Fails, with the reason for the user, if we do not take it.
+  void add(const Operator& op);
+
+  // Those of the wanted tensors that the operators make become the region's outputs.
+  Region finish(const std::vector<int>& wanted) &&;
+
+ private:
+  template <class Params>
+  const Params& params() const;
+  int operand(size_t position) const;
+  int input(size_t position);
+  int emit(Node node);
+  Node node(Kind kind);
+  Node activation(float low, float high, Curve curve = Curve::kNone);
+  Node binary(BinaryOp op);
+  Node windowed(Kind kind, const abi::Strides& strides, abi::Fused fused);
+  Node with_weights(Node node);
+  template <class Params>
+  Node convolution(Kind kind);
+  Node fully_connected();
+  Node pool(Kind kind);
+  Node mean();
+  Node concatenation();
+  Node resize(bool nearest);
+  Node reshape();
+  Node leaky_relu();
+  Node translate();
+
+  Operands& operands_;
+  const Operator* op_ = nullptr;
+  Region region_;
+  std::map<int, int> ours_;  // The model's tensor numbers to the graph's.
+};
+
+}  // namespace tfsparse

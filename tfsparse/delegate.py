@@ -1,0 +1,77 @@
+"""The delegate library, in the form that every TFLite interpreter for Python accepts."""
+
+import ctypes
+import functools
+import json
+import weakref
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from tfsparse.errors import TfsparseError
+
+_REPORT_ERROR = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+
+
+def delegate_path() -> str:
+    """The path of the plain external-delegate library, which links neither Python nor TFLite."""
+    # In an editable install the compiled files lie apart from the sources.
+    compiled = find_spec("tfsparse._engine")
+    if compiled is None or compiled.origin is None:
+        raise TfsparseError(
+            f"{Path(__file__).parent} holds sources only; install with pip and run from elsewhere"
+        )
+    return str(Path(compiled.origin).with_name("libtfsparse_delegate.so"))
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(delegate_path())
+    strings = ctypes.POINTER(ctypes.c_char_p)
+    library.tflite_plugin_create_delegate.argtypes = [strings, strings, ctypes.c_size_t, _REPORT_ERROR]
+    library.tflite_plugin_create_delegate.restype = ctypes.c_void_p
+    library.tflite_plugin_destroy_delegate.argtypes = [ctypes.c_void_p]
+    library.tfsparse_delegate_report.argtypes = [ctypes.c_void_p]
+    library.tfsparse_delegate_report.restype = ctypes.c_char_p
+    return library
+
+
+class Delegate:
+    """An item for `experimental_delegates`. Several interpreters may share one."""
+
+    def __init__(self, options: dict[str, object]) -> None:
+        given = {
+            key: int(value) if isinstance(value, bool) else value
+            for key, value in options.items()
+            if value is not None
+        }
+        strings = ctypes.c_char_p * len(given)
+        keys, values = (strings(*(str(item).encode() for item in items)) for items in (given, given.values()))
+        errors: list[bytes] = []
+        library = _library()
+        self._pointer: int = library.tflite_plugin_create_delegate(
+            keys, values, len(given), _REPORT_ERROR(errors.append)
+        )
+        if not self._pointer:
+            raise TfsparseError(b"".join(errors).decode())
+        # Not at exit: an interpreter that is still alive then would be left with a freed delegate.
+        weakref.finalize(self, library.tflite_plugin_destroy_delegate, self._pointer).atexit = False
+
+    def _get_native_delegate_pointer(self) -> int:
+        """What the interpreters call."""
+        return self._pointer
+
+    def report(self) -> dict[str, Any]:
+        """What it did with the main graph of the first interpreter that it was given to. See docs/delegate.md."""
+        report: dict[str, Any] = json.loads(
+            _library().tfsparse_delegate_report(self._pointer).decode(errors="replace")
+        )
+        return report
+
+
+def load_delegate(**options: object) -> Delegate:
+    """The delegate, for `experimental_delegates=[...]` of tf.lite, LiteRT or tflite_runtime.
+
+    Options: `isa` (auto, avx512, avx2, neon, portable), `take` (faster, all), `profile` and `cache_kb`.
+    """
+    return Delegate(options)

@@ -1,0 +1,34 @@
+"""LiteRT's interpreter with the delegate on."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ai_edge_litert.interpreter import Interpreter as StockInterpreter
+
+from tfsparse.delegate import load_delegate
+
+
+class Interpreter(StockInterpreter):
+    """A drop-in for LiteRT's `Interpreter`.
+
+    `delegate_options` go to `load_delegate`. Other delegates come first, and stock kernels run what is left.
+    """
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike[str] | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[Any] | None = None,
+        num_threads: int | None = None,
+        *args: Any,
+        delegate_options: Mapping[str, object] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.delegate = load_delegate(**(delegate_options or {}))
+        delegates = list(experimental_delegates or ())
+        # The tensors inside a delegated region never exist, so they cannot be preserved.
+        if not kwargs.get("experimental_preserve_all_tensors"):
+            delegates.append(self.delegate)
+        path = None if model_path is None else os.fspath(model_path)
+        super().__init__(path, model_content, delegates, num_threads, *args, **kwargs)
