@@ -1,0 +1,53 @@
+"""Print the benchmark tables as Markdown, save them as JSON and draw the chart."""
+
+import argparse
+import json
+import math
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import chart
+from benchmarks.models import ROOT
+from benchmarks.sections import SECTIONS, Row
+from tfsparse import kernels
+from tfsparse.benchmark import cpu_name
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--json", type=Path, default=ROOT / "build" / "benchmarks.json")
+    parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "performance.png")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown section {unknown.pop()!r}; choose from {', '.join(SECTIONS)}")
+
+    machine: Row = {"CPU": cpu_name()}
+    machine |= {f"{isa} peak GFLOP/s": kernels.peak_gflops(isa) for isa in kernels.isas()}
+    machine |= {package: version(package) for package in ("ai-edge-litert", "openvino")}
+    print(markdown([machine]))
+    tables = {"machine": [machine]}
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
+    for name in arguments.sections or SECTIONS:
+        tables[name] = list(SECTIONS[name]())
+        print(f"\n## {name.capitalize()}\n\n{SECTIONS[name].__doc__}\n\n{markdown(tables[name])}", flush=True)
+        arguments.json.write_text(json.dumps(tables, indent=1))
+    if "headline" in tables:
+        chart.draw(tables["headline"], f"{cpu_name()} ({kernels.isas()[0]})", arguments.chart)
+
+
+def markdown(rows: list[Row]) -> str:
+    rule = ["---" if isinstance(value, str) else "--:" for value in rows[0].values()]
+    lines = [list(rows[0]), rule, *(map(_cell, row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: object) -> str:
+    """Floats get three significant figures."""
+    if isinstance(value, float) and value:
+        return f"{value:.{min(3, max(0, 2 - math.floor(math.log10(value))))}f}"
+    return "" if value is None else str(value)
+
+
+if __name__ == "__main__":
+    main()

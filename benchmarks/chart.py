@@ -1,0 +1,35 @@
+"""The chart of the headline table."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.sections import Row
+
+ENGINES = {
+    "tfsparse": ("tfsparse", "#0b5cad"),
+    "avx2": ("tfsparse, forced to AVX2", "#7db7e8"),
+    "OpenVINO f32": ("OpenVINO float32", "#e08a1e"),
+    "OpenVINO bf16": ("OpenVINO bf16", "#f2c98a"),
+    "LiteRT dense int8": ("LiteRT, dense int8 model", "#b5b5b5"),
+}
+
+
+def draw(rows: list[Row], cpu: str, path: Path) -> None:
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    axes = figure.subplots()
+    engines = [engine for engine in ENGINES if any(row.get(engine) for row in rows)]
+    width = 0.86 / len(engines)
+    for slot, engine in enumerate(engines):
+        offset = (slot - (len(engines) - 1) / 2) * width
+        bars = {index + offset: row["LiteRT"] / row[engine] for index, row in enumerate(rows) if row[engine]}
+        label, colour = ENGINES[engine]
+        drawn = axes.bar(list(bars), list(bars.values()), width, label=label, color=colour)
+        axes.bar_label(drawn, fmt="%.1f", fontsize=8)
+    axes.axhline(1, color="black", linewidth=0.8, linestyle="--")
+    axes.set_xticks(range(len(rows)), [row["Model"].removesuffix("_full_range_sparse") for row in rows])
+    axes.set_ylabel("Speed-up over stock LiteRT (float32)")
+    axes.set_title(f"One thread, {cpu}")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=len(engines), frameon=False)
+    figure.savefig(path, dpi=110)

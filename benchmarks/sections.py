@@ -1,0 +1,167 @@
+"""The measurements. Each section yields the rows of one table, and its docstring is the caption."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks import engines, suite
+from benchmarks.models import Model, mediapipe
+from tfsparse import kernels
+from tfsparse.benchmark import bench, time_in_turns
+
+Row = dict[str, Any]
+SECONDS_PER_ENGINE = 0.6
+
+
+def headline() -> Iterator[Row]:
+    """Median ms on one thread, and the speed-up over stock LiteRT on the same file."""
+    for model, target in suite.HEADLINE.items():
+        yield _compare(model.file(), target, peers=True, int8=_int8_twin(model))
+    for path in mediapipe(suite.SPARSE_MEDIAPIPE):
+        yield _compare(path, suite.MEDIAPIPE_TARGET, peers=True)
+
+
+def threads() -> Iterator[Row]:
+    """Median ms with two threads in every engine."""
+    for model, target in suite.TWO_THREADS.items():
+        yield _compare(model.file(), target, threads=2, peers=True, int8=_int8_twin(model))
+
+
+def sweep() -> Iterator[Row]:
+    """Other widths, input sizes and sparsities: median ms on one thread."""
+    for model, target in suite.SWEEP.items():
+        yield _compare(model.file(), target)
+
+
+def others() -> Iterator[Row]:
+    """Dense, barely sparse and other kinds of model: median ms on one thread."""
+    for path in [*map(Model.file, suite.OTHERS), *mediapipe(suite.DENSE_MEDIAPIPE)]:
+        yield _compare(path, suite.NEVER_SLOWER)
+
+
+def layers() -> Iterator[Row]:
+    """Each step of MobileNetV1 at 90%: useful arithmetic against the measured peak."""
+    path = suite.V1_90.file()
+    columns = []
+    for isa in _isas():
+        interpreter = engines.ours(path, isa=isa, profile=1)
+        for _ in range(500):
+            interpreter.invoke()
+        columns.append(interpreter.delegate.report())
+    best = columns[0]
+    peak = kernels.peak_gflops()
+    for step in best["steps"]:
+        rate = step["flops"] / step["seconds"] / 1e9 if step["seconds"] else None
+        row = {"Operator": step["operator"], "Kernel": step["kernel"], "MFLOP": step["flops"] / 1e6}
+        row |= {"µs": 1e6 * step["seconds"], "GFLOP/s": rate, "% of peak": rate and 100 * rate / peak}
+        for report in columns[1:]:
+            seconds = sum(
+                other["seconds"] for other in report["steps"] if other["operator"] == step["operator"]
+            )
+            row[f"{report['isa']} GFLOP/s"] = step["flops"] / seconds / 1e9 if seconds else None
+        yield row
+
+
+def startup() -> Iterator[Row]:
+    """Medians over fresh processes: ms to import, ms from opening the file to the first result, peak MB."""
+    for path in [*map(Model.file, [*suite.HEADLINE, *suite.DENSE]), *mediapipe(suite.SPARSE_MEDIAPIPE)]:
+        figures = engines.fresh_processes(path)
+        names = {"import": "import", "first": "first result", "memory": "MB"}
+        yield {"Model": path.stem} | {
+            f"{engine} {name}": figures[engine][key] for key, name in names.items() for engine in figures
+        }
+
+
+def scaling() -> Iterator[Row]:
+    """MobileNetV1 at 90%, resized: median ms, ms per 224x224 pixels, and the process's peak MB."""
+    path = suite.RESIZABLE.file()
+    for batch, side in [(1, 224), (1, 448), (1, 708), (4, 224), (10, 224)]:
+        shape = (batch, side, side, 3)
+        result = bench(path, shape=shape, seconds=2 * SECONDS_PER_ENGINE)
+        work = batch * (side / 224) ** 2
+        row = {
+            "Input": f"{batch}x{side}x{side}",
+            "Pixels": f"{work:.0f}x",
+            "tfsparse": result.tfsparse.median_ms,
+        }
+        row |= {"Per 224x224": result.tfsparse.median_ms / work, "Speed-up": result.speedup}
+        memory = engines.fresh_processes(path, shape, runs=1)
+        yield row | {f"{engine} MB": figures["memory"] for engine, figures in memory.items()}
+
+
+def sparsity() -> Iterator[Row]:
+    """One layer of 49 pixels, 1,024 to 512 channels: median µs, layout changes included."""
+    calls = {}
+    for model in suite.ONE_LAYER:
+        calls[f"LiteRT {model.name}"] = engines.litert(model.file()).invoke
+        for isa in _isas():
+            calls[f"{isa} {model.name}"] = engines.ours(model.file(), isa=isa).invoke
+    timings = time_in_turns(calls, 0.3 * len(calls))
+    for model in suite.ONE_LAYER:
+        times = {engine: 1e3 * timings[f"{engine} {model.name}"].median_ms for engine in ["LiteRT", *_isas()]}
+        yield {"Sparsity": f"{model.sparsity}%", **times}
+
+
+def idle() -> Iterator[Row]:
+    """Cores in use with two threads: while running, in the next 100 ms, and in the second after that."""
+    for name, load in [("tfsparse", engines.ours), ("LiteRT", engines.litert)]:
+        interpreter = load(suite.V1_90.file(), 2)
+        yield {
+            "Engine": name,
+            "Running": _cores_used(interpreter.invoke, 0.5),
+            "Next 100 ms": _cores_used(lambda: time.sleep(0.1), 0.1),
+            "Idle": _cores_used(lambda: time.sleep(1), 1),
+        }
+
+
+SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
+    section.__name__: section
+    for section in (headline, threads, sweep, others, layers, startup, scaling, sparsity, idle)
+}
+
+
+def _compare(
+    path: Path, target: float, threads: int = 1, peers: bool = False, int8: Path | None = None
+) -> Row:
+    best, *forced = _isas()
+    interpreter = engines.ours(path, threads, isa=best)
+    calls = {"tfsparse": interpreter.invoke, "LiteRT": engines.litert(path, threads).invoke}
+    calls |= {isa: engines.ours(path, threads, isa=isa).invoke for isa in forced}
+    if peers:
+        calls |= {f"OpenVINO {kind}": engines.openvino(path, threads, kind) for kind in ("f32", "bf16")}
+        calls["LiteRT dense int8"] = int8 and engines.litert(int8, threads).invoke
+    runnable = {name: call for name, call in calls.items() if call}
+    timings = time_in_turns(runnable, SECONDS_PER_ENGINE * len(runnable), threaded=threads > 1)
+    ms = {name: timing.median_ms for name, timing in timings.items()}
+    speedup = ms["LiteRT"] / ms["tfsparse"]
+    taken = [operator["delegated"] for operator in interpreter.delegate.report()["operators"]]
+    return {
+        "Model": path.stem,
+        **{name: ms.get(name) for name in calls},
+        "Speed-up": speedup,
+        **{f"{isa} speed-up": ms["LiteRT"] / ms[isa] for isa in forced},
+        "Target": f"{target:g}" + ("" if speedup >= target else " (missed)"),
+        "Spread %": max(
+            100 * (timings[name].q3_ms - timings[name].q1_ms) / ms[name] for name in engines.MODULES
+        ),
+        "Delegated": f"{sum(taken)}/{len(taken)}",
+    }
+
+
+def _isas() -> list[str]:
+    """The best instruction set, then AVX2 if that is not the best."""
+    best, *rest = kernels.isas()
+    return [best, *(isa for isa in rest if isa == "avx2")]
+
+
+def _int8_twin(model: Model) -> Path:
+    return replace(model, sparsity=0, block=1, int8=True).file()
+
+
+def _cores_used(call: Callable[[], object], seconds: float) -> float:
+    used, started = time.process_time(), time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < seconds:
+        call()
+    return round((time.process_time() - used) / elapsed, 3)
