@@ -1,0 +1,18 @@
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def fresh_python(tmp_path):
+    """Runs a script in a new process and returns what it printed. A crash or a hang fails the test."""
+
+    def run(script, *arguments):
+        command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+        assert result.returncode == 0, f"exit status {result.returncode}\n{result.stdout}{result.stderr}"
+        return result.stdout
+
+    return run

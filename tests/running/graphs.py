@@ -1,0 +1,284 @@
+"""Build small .tflite files straight from the schema, sharing no code with the exporter."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+INDEX_VECTORS = {"uint8": "Uint8Vector", "uint16": "Uint16Vector", "int32": "Int32Vector"}
+OPTIONS = {
+    "ADD": "AddOptions",
+    "AVERAGE_POOL_2D": "Pool2DOptions",
+    "CONCATENATION": "ConcatenationOptions",
+    "CONV_2D": "Conv2DOptions",
+    "DEPTH_TO_SPACE": "DepthToSpaceOptions",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
+    "DIV": "DivOptions",
+    "FULLY_CONNECTED": "FullyConnectedOptions",
+    "LEAKY_RELU": "LeakyReluOptions",
+    "MAX_POOL_2D": "Pool2DOptions",
+    "MEAN": "ReducerOptions",
+    "MUL": "MulOptions",
+    "PACK": "PackOptions",
+    "RESHAPE": "ReshapeOptions",
+    "RESIZE_BILINEAR": "ResizeBilinearOptions",
+    "RESIZE_NEAREST_NEIGHBOR": "ResizeNearestNeighborOptions",
+    "SHAPE": "ShapeOptions",
+    "SOFTMAX": "SoftmaxOptions",
+    "SQUEEZE": "SqueezeOptions",
+    "STRIDED_SLICE": "StridedSliceOptions",
+    "SUB": "SubOptions",
+}
+
+
+class Tensor(NamedTuple):
+    id: int
+    shape: tuple
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Where a filter's zeros are, and how the file stores it."""
+
+    sparsity: float = 0.0
+    block: int = 1
+    block_axis: int = 0
+    empty_rows: bool = False
+    compressed: tuple = ()  # The dimensions in CSR form, in traversal order. None of them: zeros are stored.
+    order: tuple = ()  # The traversal order, if it is not the tensor's own.
+    dtype: str = "float32"
+    segments: str = "int32"
+    indices: str = "int32"
+
+
+def csr(sparsity=0.8, block=1, **rest):
+    return Weights(sparsity, block, **{"compressed": (-1,), **rest})
+
+
+DENSE = Weights()
+
+
+class Graph:
+    """Each method adds operators and returns the output. Options are named as in the schema."""
+
+    def __init__(self, seed=0):
+        self.random = np.random.default_rng(seed)
+        self.main = _table("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
+        self.model = _table(
+            "Model", version=3, subgraphs=[self.main], operatorCodes=[], buffers=[_table("Buffer")]
+        )
+
+    def serialise(self, *outputs):
+        self.main.outputs = [output.id for output in outputs]
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+    def input(self, *shape):
+        tensor = self.tensor(shape)
+        self.main.inputs.append(tensor.id)
+        return tensor
+
+    def tensor(self, shape, dtype="float32", **fields):
+        index, shape = len(self.main.tensors), tuple(map(int, shape))
+        kind = getattr(schema.TensorType, str(dtype).upper())
+        self.main.tensors.append(_table("Tensor", name=f"t{index}", shape=list(shape), type=kind, **fields))
+        return Tensor(index, shape)
+
+    def constant(self, values, dtype="float32", shape=None, sparsity=None):
+        values = np.asarray(values, dtype)
+        self.model.buffers.append(_table("Buffer", data=np.frombuffer(values.tobytes(), np.uint8)))
+        return self.tensor(
+            shape or values.shape, dtype, buffer=len(self.model.buffers) - 1, sparsity=sparsity
+        )
+
+    def op(self, name, *inputs, shape=None, dtype="float32", **options):
+        code = getattr(schema.BuiltinOperator, name)
+        codes = self.model.operatorCodes
+        codes.append(_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)))
+        output = self.tensor(inputs[0].shape if shape is None else shape, dtype)
+        operator = _table("Operator", opcodeIndex=len(codes) - 1, outputs=[output.id])
+        operator.inputs = [tensor.id if tensor else -1 for tensor in inputs]
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, OPTIONS[name])
+            operator.builtinOptions = _table(OPTIONS[name], **options)
+        self.main.operators.append(operator)
+        return output
+
+    def raw(self, values, weights):
+        kept, sparsity = _compress(values, weights) if weights.compressed else (values, None)
+        return self.constant(kept, weights.dtype, values.shape, sparsity)
+
+    def stored(self, values, weights=DENSE):
+        """A float32 tensor of `values`, behind whatever DENSIFY and DEQUANTIZE their storage needs."""
+        tensor = self.raw(values, weights)
+        if weights.compressed:
+            tensor = self.op("DENSIFY", tensor, dtype=weights.dtype)
+        return tensor if weights.dtype == "float32" else self.op("DEQUANTIZE", tensor)
+
+    def normal(self, *shape, dtype="float32"):
+        return self.stored(self.random.normal(0, 0.5, shape), Weights(dtype=dtype))
+
+    def filter(self, shape, fan_in, weights):
+        blocks = list(shape)
+        blocks[weights.block_axis] //= weights.block
+        keep = self.random.random(blocks) >= weights.sparsity
+        if weights.empty_rows:
+            keep[::3] = keep[-1] = False
+        if weights.sparsity < 1 and not keep.any():
+            keep.flat[0] = True
+        keep = keep.repeat(weights.block, weights.block_axis)
+        scale = np.sqrt(2 / max(fan_in * keep.mean(), 1))
+        return self.stored(self.random.normal(0, scale, shape) * keep, weights)
+
+    def conv(self, x, channels, size=1, weights=DENSE, groups=1, **window):
+        depth = x.shape[3] // groups
+        kernel = self.filter((channels, *_pair(size), depth), np.prod(_pair(size)) * depth, weights)
+        return self.convolve("CONV_2D", x, kernel, self.normal(channels, dtype=weights.dtype), **window)
+
+    def depthwise(self, x, size=3, weights=DENSE, multiplier=1, **window):
+        channels = x.shape[3] * multiplier
+        kernel = self.filter((1, *_pair(size), channels), np.prod(_pair(size)), weights)
+        bias = self.normal(channels, dtype=weights.dtype)
+        return self.convolve("DEPTHWISE_CONV_2D", x, kernel, bias, depthMultiplier=multiplier, **window)
+
+    def convolve(self, name, x, kernel, bias, dilation=1, **window):
+        rows, columns = _pair(dilation)
+        span = ((kernel.shape[1] - 1) * rows + 1, (kernel.shape[2] - 1) * columns + 1)
+        dilations = {"dilationHFactor": rows, "dilationWFactor": columns}
+        return self._slide(name, (x, kernel, bias), span, bias.shape[0], **dilations, **window)
+
+    def pool(self, name, x, size, **window):
+        rows, columns = _pair(size)
+        return self._slide(
+            name, (x,), (rows, columns), x.shape[3], filterHeight=rows, filterWidth=columns, **window
+        )
+
+    def _slide(self, name, inputs, span, channels, stride=1, padding="SAME", activation="NONE", **options):
+        batch, *plane, _ = inputs[0].shape
+        rows, columns = _pair(stride)
+        plane = (np.array(plane) - (span if padding == "VALID" else 1)) // (rows, columns) + 1
+        options.update(
+            _fused(activation), strideH=rows, strideW=columns, padding=getattr(schema.Padding, padding)
+        )
+        return self.op(name, *inputs, shape=(batch, *plane, channels), **options)
+
+    def dense(self, x, units, weights=DENSE, activation="NONE", bias=True, keep_dims=False, depth=None):
+        depth = depth or x.shape[-1]
+        shape = (*x.shape[:-1], units) if keep_dims else (np.prod(x.shape) // depth, units)
+        kernel = self.filter((units, depth), depth, weights)
+        bias = self.normal(units, dtype=weights.dtype) if bias else None
+        return self.op(
+            "FULLY_CONNECTED", x, kernel, bias, shape=shape, keepNumDims=keep_dims, **_fused(activation)
+        )
+
+    def binary(self, name, a, b, activation="NONE"):
+        return self.op(name, a, b, shape=np.broadcast_shapes(a.shape, b.shape), **_fused(activation))
+
+    def pad(self, x, *paddings, dtype="int32"):
+        """`paddings` are for the axes after the batch."""
+        paddings = np.array([(0, 0), *paddings] + [(0, 0)] * (len(x.shape) - 1 - len(paddings)))
+        return self.op("PAD", x, self.constant(paddings, dtype), shape=x.shape + paddings.sum(axis=1))
+
+    def concatenate(self, tensors, axis=-1):
+        shape = np.concatenate([np.empty(tensor.shape) for tensor in tensors], axis).shape
+        return self.op("CONCATENATION", *tensors, shape=shape, axis=axis)
+
+    def mean(self, x, keep_dims=True, axes=(1, 2)):
+        shape = np.zeros(x.shape).mean(axes, keepdims=keep_dims).shape
+        return self.op("MEAN", x, self.constant(axes, "int32"), shape=shape, keepDims=keep_dims)
+
+    def resize(self, name, x, size, corners=False, centres=False):
+        shape = (x.shape[0], *size, x.shape[3])
+        size = self.constant(size, "int32")
+        return self.op(name, x, size, shape=shape, alignCorners=corners, halfPixelCenters=centres)
+
+    def depth_to_space(self, x, block):
+        batch, rows, columns, channels = x.shape
+        shape = (batch, rows * block, columns * block, channels // block**2)
+        return self.op("DEPTH_TO_SPACE", x, shape=shape, blockSize=block)
+
+    def reshape(self, x, *shape):
+        return self.op(
+            "RESHAPE", x, self.constant(shape, "int32"), shape=np.empty(x.shape).reshape(shape).shape
+        )
+
+    def reshape_like_keras(self, x, *shape):
+        """Reshape to (the batch of `x`, *shape), reading the batch at run time."""
+        sizes = self.op("SHAPE", x, shape=[len(x.shape)], dtype="int32", outType=schema.TensorType.INT32)
+        bounds = [self.constant([value], "int32") for value in (0, 1, 1)]
+        batch = self.op("STRIDED_SLICE", sizes, *bounds, shape=(), dtype="int32", shrinkAxisMask=1)
+        parts = [batch, *(self.constant(size, "int32") for size in shape)]
+        packed = self.op("PACK", *parts, shape=[len(parts)], dtype="int32", valuesCount=len(parts))
+        return self.op("RESHAPE", x, packed, shape=(x.shape[0], *shape))
+
+    def swish(self, x):
+        return self.binary("MUL", x, self.op("LOGISTIC", x))
+
+    def squeeze_excite(self, x, hidden=4):
+        squeezed = self.swish(self.conv(self.mean(x), hidden))
+        return self.binary("MUL", x, self.op("LOGISTIC", self.conv(squeezed, x.shape[3])))
+
+
+def sparse_network(g, size=64, pad=None, dtype="float32", x=None):
+    """Three MobileNet blocks at 90%: enough work to be delegated by default."""
+
+    def strided(layer, x, *arguments):
+        x, padding = (g.pad(x, pad, pad), "VALID") if pad else (x, "SAME")
+        return layer(x, *arguments, stride=2, padding=padding, activation="RELU6")
+
+    x = strided(g.conv, x or g.input(1, size, size, 3), 32, 3)
+    for block in range(3):
+        x = g.depthwise(x, activation="RELU6") if block else strided(g.depthwise, x)
+        x = g.conv(x, 256, 1, csr(0.9, dtype=dtype), activation="RELU6")
+    return x
+
+
+def _table(table, /, **fields):
+    result = getattr(schema, f"{table}T")()
+    for name, value in fields.items():
+        assert hasattr(result, name), f"{table} has no {name}"
+        setattr(result, name, value)
+    return result
+
+
+def _pair(value):
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def _fused(activation):
+    return {"fusedActivationFunction": getattr(schema.ActivationFunctionType, activation)}
+
+
+def _compress(values, weights):
+    """The stored values and the SparsityParameters."""
+    rank, axis = values.ndim, weights.block_axis
+    order = list(weights.order or range(rank))
+    if weights.block > 1:
+        values = np.stack(np.split(values, values.shape[axis] // weights.block, axis), axis)
+        values = np.moveaxis(values, axis + 1, -1)
+        order.append(rank)
+    rows = values.transpose(order)[np.newaxis]
+    dimensions = []
+    for level in range(len(order)):
+        dimension = _table("DimensionMetadata", denseSize=rows.shape[1])
+        present = np.ones(rows.shape[:2], bool)
+        if level in np.mod(weights.compressed, rank):
+            present = rows.reshape(*present.shape, -1).any(axis=2)
+            dimension = _table("DimensionMetadata", format=schema.DimensionType.SPARSE_CSR)
+            _set_vector(dimension, "arraySegments", [0, *present.sum(axis=1).cumsum()], weights.segments)
+            _set_vector(dimension, "arrayIndices", present.nonzero()[1], weights.indices)
+        rows = rows[present]
+        dimensions.append(dimension)
+    block_map = [axis] if weights.block > 1 else None
+    return rows, _table(
+        "SparsityParameters", traversalOrder=order, blockMap=block_map, dimMetadata=dimensions
+    )
+
+
+def _set_vector(dimension, field, values, dtype):
+    assert max(values) <= np.iinfo(dtype).max
+    setattr(dimension, field, _table(INDEX_VECTORS[dtype], values=np.array(values, dtype)))
+    setattr(dimension, f"{field}Type", getattr(schema.SparseIndexVector, INDEX_VECTORS[dtype]))
