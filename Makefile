@@ -1,0 +1,91 @@
+# Each target does its own set-up. docs/development.md says what they check.
+PYTHON ?= python3
+PYTHON311 ?= python3.11
+VENV ?= .venv
+BUILD ?= build
+
+BIN := $(VENV)/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+CXX_SOURCES := $(shell find delegate -name '*.cc' -o -name '*.h')
+NATIVE_SOURCES := pyproject.toml delegate/CMakeLists.txt $(CXX_SOURCES)
+CORPUS := $(BUILD)/corpus
+RUNNER := tests/running/runner.py
+ARM64_ROOT := $(abspath $(BUILD))/arm64-root
+ARM64_PYTHON := qemu-aarch64 -cpu cortex-a76 -L $(ARM64_ROOT) $(ARM64_ROOT)/usr/bin/python3 -I
+PLAIN := $(BUILD)/plain-venv
+ASAN := address,undefined
+
+# $(call cmake_build,FOLDER,OPTIONS)
+cmake_build = export PATH="$(abspath $(BIN)):$$PATH" \
+	&& cmake -S delegate -B $(BUILD)/$(1) -G Ninja --log-level=WARNING $(CMAKE_ARGS) $(2) \
+	&& cmake --build $(BUILD)/$(1)
+
+.PHONY: quickstart test lint bench arm64 test-sanitize test-asan test-tsan test-cross test-arm64 test-plain
+
+quickstart: $(VENV)/installed
+	$(BIN)/tfsparse quickstart --out $(BUILD)/quickstart
+
+test: $(VENV)/installed
+	$(BIN)/pytest -q $(ARGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+
+bench: $(VENV)/installed $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+arm64: $(VENV)/installed-cmake
+	$(call cmake_build,arm64,--toolchain $(abspath export/linux-arm64/toolchain.cmake))
+
+test-sanitize: test-asan test-tsan
+
+# Python is not built with ASan, so its runtime is preloaded. Python also never frees everything.
+test-asan: $(VENV)/installed-cmake $(CORPUS)/saved
+	$(call cmake_build,asan,-DTFSPARSE_SANITIZE=$(ASAN))
+	isas=$$($(BIN)/python -c 'import tfsparse; print(*tfsparse.kernels.isas())') \
+	&& LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 $(BIN)/python $(RUNNER) $(BUILD)/asan/libtfsparse_delegate.so $(CORPUS) $$isas
+
+test-tsan: $(VENV)/installed-cmake
+	$(call cmake_build,tsan,-DTFSPARSE_SANITIZE=thread -DTFSPARSE_TESTS=ON)
+	$(BUILD)/tsan/engine_test
+
+test-cross: test-arm64 test-plain
+
+test-arm64: arm64 $(ARM64_ROOT)/proc/cpuinfo $(CORPUS)/saved
+	$(ARM64_PYTHON) $(RUNNER) $(BUILD)/arm64/libtfsparse_delegate.so $(CORPUS) neon
+	$(ARM64_PYTHON) export/linux-arm64/example.py $(BUILD)/arm64/libtfsparse_delegate.so $(CORPUS)/v1_90_96x96.tflite
+
+test-plain: $(CORPUS)/saved
+	$(PYTHON311) -m venv --clear $(PLAIN)
+	$(PLAIN)/bin/python $(PIP_INSTALL) . tflite-runtime 'numpy<2'
+	$(PLAIN)/bin/python tests/running/check_install.py $(CORPUS)/v1_90_96x96.tflite
+	library=$$($(PLAIN)/bin/python -I -c 'import tfsparse; print(tfsparse.delegate_path())') \
+	&& $(PLAIN)/bin/python $(RUNNER) "$$library" $(CORPUS) portable
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: $(NATIVE_SOURCES) | $(BIN)/pip
+	@echo "Installing tfsparse and TensorFlow into $(VENV)"
+	$(BIN)/python $(PIP_INSTALL) --editable '.[train,test,lint]'
+	touch $@
+
+$(VENV)/installed-bench: pyproject.toml | $(VENV)/installed
+	$(BIN)/python $(PIP_INSTALL) --editable '.[bench]'
+	touch $@
+
+$(VENV)/installed-cmake: | $(BIN)/pip
+	$(BIN)/python $(PIP_INSTALL) cmake ninja
+	touch $@
+
+$(CORPUS)/saved: $(wildcard tests/running/*.py) benchmarks/models.py | $(VENV)/installed
+	rm -rf $(CORPUS)
+	PYTHONPATH=tests $(BIN)/python -m running.corpus $(CORPUS)
+	touch $@
+
+$(ARM64_ROOT)/proc/cpuinfo: tests/running/arm64_root.sh | $(BIN)/pip
+	$< $(ARM64_ROOT) $(BIN)/python
