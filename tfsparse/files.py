@@ -1,4 +1,4 @@
-"""Names the file at fault in an error."""
+"""Turns failures that a file causes into short errors that name it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,17 @@ def blame(name: object) -> Iterator[None]:
         yield
     except (TfsparseError, OSError, UnicodeError) as error:
         raise TfsparseError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextmanager
+def litert_errors() -> Iterator[None]:
+    """Turns an interpreter's complaint inside the block into a TfsparseError."""
+    try:
+        yield
+    except TfsparseError:
+        raise
+    except (RuntimeError, ValueError) as error:
+        raise TfsparseError(f"LiteRT cannot run it: {first_line(error)}") from error
 
 
 def first_line(error: BaseException) -> str:

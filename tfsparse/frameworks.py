@@ -8,12 +8,13 @@ from unittest import mock
 
 from tfsparse.errors import TfsparseError
 
-__all__ = ["import_tfmot", "input_specs", "keras", "tf", "tf_variable"]
+__all__ = ["h5py", "import_tfmot", "input_specs", "keras", "tf", "tf_variable"]
 
 _INSTALL = "pruning, training and reading Keras models need TensorFlow: pip install 'tfsparse[train]'"
 
 try:
     import tensorflow as tf  # isort: skip
+    import h5py
     import keras
 except ModuleNotFoundError as error:
     raise TfsparseError(_INSTALL) from error

@@ -86,9 +86,13 @@ def export(
         max_error = check.check_outputs(content, source, metadata.input_range or (0, 1), fp16)
     with blame(path):
         _write_atomically(path, content)
+    return ExportReport(path, len(content), overall_sparsity(layers), max_error, tuple(layers))
+
+
+def overall_sparsity(layers: Sequence[ExportedLayer]) -> float:
+    """The share of zeros in these layers' filters together."""
     sizes = [np.prod(layer.shape) for layer in layers]
-    sparsity = float(np.average([layer.sparsity for layer in layers], weights=sizes)) if layers else 0.0
-    return ExportReport(path, len(content), sparsity, max_error, tuple(layers))
+    return float(np.average([layer.sparsity for layer in layers], weights=sizes)) if layers else 0.0
 
 
 def _open_dense(
@@ -107,6 +111,8 @@ def _open_dense(
         raise TfsparseError("input_shape is only for Keras models")
     rewrite.check_rewritable(file)
     rewrite.to_dense(file)  # First, because it checks the indices that stock kernels would follow blindly.
+    if any(found.must_be_dense for found in rewrite.filters(file)):
+        content = file.serialize()  # If such a filter was sparse, stock LiteRT cannot run the original.
     return file, check.StockRunner(content)
 
 

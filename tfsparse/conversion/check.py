@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tfsparse.conversion import rewrite
 from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.errors import TfsparseError
-from tfsparse.files import first_line
+from tfsparse.files import litert_errors
 
 Tensors = Mapping[str, NDArray[Any]]
 Runner = Callable[[str | None, Tensors], Tensors]
@@ -19,30 +19,31 @@ Runner = Callable[[str | None, Tensors], Tensors]
 
 _PROBES = 3
 _FREE_SIZE = 128  # For a height or width that the model leaves open.
-# The error allowed, as shares of how far an output moves between probes and of its size. Mostly the
-# first: an output that hardly depends on its input would pass any test against its size alone.
-_TOLERANCE = {"float32": (2e-3, 2e-5), "float16": (1e-1, 5e-3)}
+# The error allowed, as shares of an output's spread between probes and of its size. Mostly the first:
+# an output that hardly depends on its input would pass any test against its size alone.
+_FLOAT32_TOLERANCE = (2e-3, 2e-5)
+_FLOAT16_TOLERANCE = (1e-1, 5e-3)
 
 
 class StockRunner:
     """A `Runner` for a .tflite file in stock LiteRT."""
 
+    @litert_errors()
     def __init__(self, content: bytes) -> None:
-        self._interpreter = _stock(lambda: Interpreter(model_content=content))
+        self._interpreter = Interpreter(model_content=content)
         self.signatures: list[str | None] = list(self._interpreter.get_signature_list()) or [None]
 
+    @litert_errors()
     def inputs(self, key: str | None) -> dict[str, Any]:
         if key is None:
-            return {str(i): details for i, details in enumerate(self._interpreter.get_input_details())}
+            return _by_position(self._interpreter.get_input_details())
         return dict(self._interpreter.get_signature_runner(key).get_input_details())
 
+    @litert_errors()
     def __call__(self, key: str | None, inputs: Tensors) -> Tensors:
-        if key is None:
-            return dict(_stock(lambda: self._run_by_position(inputs)))
-        return dict(_stock(lambda: self._interpreter.get_signature_runner(key)(**inputs)))
-
-    def _run_by_position(self, inputs: Tensors) -> Tensors:
         interpreter = self._interpreter
+        if key is not None:
+            return dict(interpreter.get_signature_runner(key)(**inputs))
         indices = {name: details["index"] for name, details in self.inputs(None).items()}
         for name, value in inputs.items():
             interpreter.resize_tensor_input(indices[name], value.shape)
@@ -50,9 +51,7 @@ class StockRunner:
         for name, value in inputs.items():
             interpreter.set_tensor(indices[name], value)
         interpreter.invoke()
-        return {
-            str(i): interpreter.get_tensor(d["index"]) for i, d in enumerate(interpreter.get_output_details())
-        }
+        return _by_position([interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()])
 
 
 def check_weights(content: bytes, expected: list[NDArray[Any]]) -> None:
@@ -61,40 +60,31 @@ def check_weights(content: bytes, expected: list[NDArray[Any]]) -> None:
     rewrite.to_dense(file)
     for found, weights in zip(rewrite.filters(file), expected, strict=True):
         if not np.array_equal(found.weights, weights, equal_nan=True):
-            raise TfsparseError("the exported filters differ from the source's; nothing was written")
+            raise TfsparseError("the exported filters differ from the source's")
 
 
 def check_outputs(content: bytes, source: Runner, input_range: tuple[float, float], fp16: bool) -> float:
     """Compares every output of every signature on random inputs. Returns the largest absolute error."""
     exported = StockRunner(content)
     random = np.random.default_rng(0)
-    of_spread, of_size = _TOLERANCE["float16" if fp16 else "float32"]
+    of_spread, of_size = _FLOAT16_TOLERANCE if fp16 else _FLOAT32_TOLERANCE
     worst, responds = 0.0, False
     for key in exported.signatures:
+        inputs = exported.inputs(key)
         probes = [
-            {name: _probe(details, input_range, random) for name, details in exported.inputs(key).items()}
-            for _ in range(_PROBES)
+            {name: _probe(inputs[name], input_range, random) for name in inputs} for _ in range(_PROBES)
         ]
         actual, expected = ([run(key, probe) for probe in probes] for run in (exported, source))
         for name in expected[0]:
-            got, want = (
-                np.concatenate([run[name].ravel() for run in runs]).astype(float)
-                for runs in (actual, expected)
-            )
-            if not np.isfinite(want).all():
-                raise TfsparseError(f"output {name!r} is not finite for inputs in {input_range}")
-            size = np.abs(want).max(initial=0)
-            spread = (
-                np.ptp(want.reshape(_PROBES, -1), axis=0).max(initial=0) if want.size % _PROBES == 0 else size
-            )
-            error = np.abs(got - want).max(initial=0) if got.shape == want.shape else np.inf
-            allowed = of_spread * spread + of_size * size
-            if not error <= allowed:
+            error, spread, size = _compare([run[name] for run in actual], [run[name] for run in expected])
+            if not np.isfinite(size):
+                raise TfsparseError(f"the source's output {name!r} is not finite for inputs in {input_range}")
+            if not error <= (allowed := of_spread * spread + of_size * size):
+                hint = "; try without fp16" if fp16 else ""
                 raise TfsparseError(
-                    f"exported output {name!r} is off by {error:.3g} ({allowed:.3g} is allowed); "
-                    f"nothing was written{'. Try without fp16' if fp16 else ''}"
+                    f"exported output {name!r} is off by {error:.2g}, over {allowed:.2g}{hint}"
                 )
-            worst, responds = max(worst, float(error)), responds or spread > 10 * of_size * size
+            worst, responds = max(worst, error), responds or spread > 10 * _FLOAT32_TOLERANCE[1] * size
     if not responds:
         warnings.warn(
             "the model's output hardly depends on its input, so comparing outputs proves little. "
@@ -104,15 +94,23 @@ def check_outputs(content: bytes, source: Runner, input_range: tuple[float, floa
     return worst
 
 
-def _probe(
-    details: dict[str, Any], input_range: tuple[float, float], random: np.random.Generator
-) -> NDArray[Any]:
-    shape = [
-        _FREE_SIZE if axis and declared < 0 and size == 1 else size
-        for axis, (size, declared) in enumerate(
-            zip(details["shape"], details["shape_signature"], strict=True)
-        )
-    ]
+def _compare(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> tuple[float, float, float]:
+    """For one output over all probes: the largest error, and the expected values' spread and size."""
+
+    def largest(array: NDArray[Any]) -> float:
+        return float(np.abs(array).max(initial=0))
+
+    if expected[0].dtype.kind not in "fiub":
+        return (0.0 if all(map(np.array_equal, actual, expected)) else np.inf), 0.0, 0.0
+    got, want = (np.concatenate([run.ravel() for run in runs]).astype(float) for runs in (actual, expected))
+    same_shapes = all(run.shape == expected[0].shape for run in expected)
+    spread = largest(np.ptp(want.reshape(len(expected), expected[0].size), axis=0) if same_shapes else want)
+    return largest(got - want) if got.shape == want.shape else np.inf, spread, largest(want)
+
+
+def _probe(details: Any, input_range: tuple[float, float], random: np.random.Generator) -> NDArray[Any]:
+    shape = details["shape"].copy()
+    shape[1:][details["shape_signature"][1:] < 0] = _FREE_SIZE
     dtype = np.dtype(details["dtype"])
     if dtype.kind not in "fiub":
         raise TfsparseError(f"cannot check a model with an input of type {dtype.name}")
@@ -123,8 +121,5 @@ def _probe(
     return np.asarray(np.interp(shares, (0, 1), input_range), dtype)
 
 
-def _stock(action: Callable[[], Any]) -> Any:
-    try:
-        return action()
-    except (RuntimeError, ValueError) as error:
-        raise TfsparseError(f"stock LiteRT cannot run it: {first_line(error)}") from error
+def _by_position(items: list[Any]) -> dict[str, Any]:
+    return {str(position): item for position, item in enumerate(items)}

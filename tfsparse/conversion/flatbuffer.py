@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tfsparse.errors import TfsparseError
 
 IDENTIFIER = b"TFL3"
-DTYPES = {
+DTYPES: dict[int, np.dtype[Any]] = {
     schema.TensorType.FLOAT32: np.dtype("<f4"),
     schema.TensorType.FLOAT16: np.dtype("<f2"),
     schema.TensorType.INT8: np.dtype("i1"),

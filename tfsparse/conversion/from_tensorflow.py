@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from tfsparse.conversion import keras_files
 from tfsparse.conversion.check import Runner, Tensors
 from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.errors import TfsparseError
@@ -19,16 +20,15 @@ _SIGNATURE = "serving_default"
 
 def convert(model: Any, input_shape: Sequence[int | None] | None, trust: bool) -> tuple[ModelFile, Runner]:
     """Returns the converted file, and a way to run the original in TensorFlow."""
-    if isinstance(model, Path) and model.is_dir():
+    # tfmot's wrappers write to their kernels on every call, so in a traced graph those are not constants.
+    if isinstance(model, Path) and model.is_dir() and not keras_files.has_tfmot_wrappers(model):
         if not (model / "saved_model.pb").is_file():
             raise TfsparseError("not a SavedModel: it has no saved_model.pb")
         if input_shape is not None:
             raise TfsparseError("input_shape is only for Keras models")
         return _convert_saved_model(model)
     if isinstance(model, Path):
-        from tfsparse.conversion.keras_files import load
-
-        model = load(model, trust)
+        model = keras_files.load(model, trust)
     if not hasattr(model, "_flatten_layers"):
         raise TfsparseError(f"expected a Keras model or a path, got {type(model).__name__}")
     return _convert_keras(model, input_specs(model, input_shape))

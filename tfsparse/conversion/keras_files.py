@@ -1,5 +1,6 @@
-"""Loads .keras and .h5 files of either Keras, without running code from them unless they are trusted."""
+"""Loads the files of either Keras, without running code from them unless they are trusted."""
 
+import builtins
 import json
 import re
 import zipfile
@@ -7,18 +8,27 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import h5py
-
 from tfsparse.errors import TfsparseError
 from tfsparse.files import first_line
-from tfsparse.frameworks import import_tfmot, keras
+from tfsparse.frameworks import h5py, import_tfmot, keras
 
+_METADATA = "keras_metadata.pb"
 # tf_keras imports whatever module a file names and calls any TensorFlow function, in safe mode too.
-_SAFE_MODULE = re.compile(r"builtins|(keras|tf_keras|tensorflow_model_optimization)(\.\w+)*")
+_SAFE_MODULE = re.compile(
+    r"builtins|tensorflow_model_optimization[.\w]*|(tf_)?keras(\.src)?(\.(activations|applications|constraints"
+    r"|dtype_policies|engine|initializers|layers|legacy|losses|metrics|mixed_precision|models|ops|optimizers"
+    r"|regularizers|trainers)[.\w]*)?"
+)
+_CODE_LAYERS = {"Lambda", "__lambda__", "ClassMethod", "InstanceMethod", "TensorFlowOpLayer"}
 _SAFE_TF_FUNCTION = re.compile(
     r"(compat\.v1\.)?((__operators__|image|linalg|math|nn)\.\w+|cast|clip_by_value|concat|expand_dims"
     r"|identity|pad|reshape|shape|split|squeeze|stack|strided_slice|tile|transpose|unstack|where)"
 )
+
+
+def has_tfmot_wrappers(saved_model: Path) -> bool:
+    metadata = saved_model / _METADATA
+    return metadata.is_file() and b"PruneLowMagnitude" in metadata.read_bytes()
 
 
 def load(path: Path, trust: bool) -> Any:
@@ -38,6 +48,10 @@ def load(path: Path, trust: bool) -> Any:
 
 def _describe(path: Path) -> tuple[str, str | bytes]:
     """The version of Keras that wrote the file, and the model's configuration as JSON."""
+    if path.is_dir():
+        message = import_module("tf_keras.protobuf.saved_metadata_pb2").SavedMetadata
+        nodes = message.FromString((path / _METADATA).read_bytes()).nodes
+        return "2.", f"[{','.join(node.metadata for node in nodes)}]"
     if path.suffix == ".keras":
         with zipfile.ZipFile(path) as archive:
             return json.loads(archive.read("metadata.json"))["keras_version"], archive.read("config.json")
@@ -51,9 +65,11 @@ def _describe(path: Path) -> tuple[str, str | bytes]:
 
 
 def _refuse_code(entry: dict[str, Any]) -> dict[str, Any]:
-    kind, module = str(entry.get("class_name")), entry.get("module")
-    if kind.endswith(("Lambda", "__lambda__")) and not kind.endswith("OpLambda"):
-        code = "a Lambda layer"
+    kind, module = str(entry.get("class_name")).rpartition(">")[2], entry.get("module")
+    if kind in _CODE_LAYERS:
+        code = f"a {kind.strip('_')} layer"
+    elif module == "builtins" and {kind, str(entry.get("config"))} & set(dir(builtins)):
+        code = "one of Python's built-in functions"
     elif kind.endswith("OpLambda") and not _SAFE_TF_FUNCTION.fullmatch(entry["config"]["function"]):
         code = f"a call of tf.{entry['config']['function']}"
     elif module and not _SAFE_MODULE.fullmatch(module) and not _is_registered(entry):

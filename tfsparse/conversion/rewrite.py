@@ -31,6 +31,12 @@ class Filter:
     operator: Any
     weights: NDArray[Any]
 
+    @property
+    def must_be_dense(self) -> bool:
+        """XNNPACK refuses a model in which a sparse int8 filter meets activations of another type."""
+        activations = self.graph.tensors[self.operator.inputs[0]]
+        return bool(self.weights.dtype == np.int8 and activations.type != schema.TensorType.INT8)
+
 
 def filters(file: ModelFile) -> Iterator[Filter]:
     """The filters of a model without sparse tensors, in the order of their first use."""
@@ -101,7 +107,7 @@ def to_fp16(file: ModelFile) -> None:
 def to_sparse(file: ModelFile, found: Filter) -> sparse.Encoding | None:
     """Stores a filter as CSR or BCSR behind DENSIFY if that makes the file smaller."""
     encoding = sparse.encode(found.weights)
-    if encoding.nbytes + _SPARSE_OVERHEAD >= found.weights.nbytes:
+    if found.must_be_dense or encoding.nbytes + _SPARSE_OVERHEAD >= found.weights.nbytes:
         return None
     _store_behind(file, found, Op.DENSIFY, 1, encoding.values).sparsity = encoding.parameters()
     return encoding

@@ -99,7 +99,7 @@ def decode(shape: list[int], sparsity: Any, values: NDArray[Any]) -> NDArray[Any
 def _encode(weights: NDArray[Any], block_size: int) -> Encoding:
     blocks = np.moveaxis(weights.reshape(-1, block_size, *weights.shape[1:]), 1, -1)
     blocks = blocks.reshape(-1, weights.shape[-1], block_size)
-    kept = blocks.any(axis=-1)
+    kept = np.count_nonzero(blocks, axis=-1) > 0
     kept[0, 0] |= not kept.any()  # TFLite takes a tensor without data for a computed one.
     segments = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
     return Encoding(weights.shape, block_size, _narrow(segments), _narrow(kept.nonzero()[1]), blocks[kept])
