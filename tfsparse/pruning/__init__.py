@@ -1,0 +1,6 @@
+"""Gradual magnitude pruning of a Keras model's 1x1 convolutions."""
+
+from tfsparse.pruning.callback import Pruning
+from tfsparse.pruning.schedules import ConstantSparsity, PolynomialDecay, scaled_schedule
+
+__all__ = ["ConstantSparsity", "PolynomialDecay", "Pruning", "scaled_schedule"]

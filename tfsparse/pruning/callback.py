@@ -1,0 +1,175 @@
+"""The Keras callback that follows a pruning schedule."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfsparse.errors import TfsparseError
+from tfsparse.frameworks import keras
+from tfsparse.pruning import selection
+from tfsparse.pruning.masks import Masks
+from tfsparse.pruning.schedules import scaled_schedule
+
+_FAR_FUTURE = 2**30
+
+
+class Pruning(keras.callbacks.Callback):
+    """Prunes a model's 1x1 convolutions by magnitude while it trains. Works with Keras 3 and tf_keras.
+
+    Args:
+        sparsity: The share of each pruned kernel that ends at zero. Ignored if there is a `schedule`.
+        block_size: How many adjacent output channels share a pattern of zeros: 1, 2 or 4.
+        schedule: A tfmot PruningSchedule. By default, the paper's is scaled to the length of the fit.
+        layers: The layers to prune. By default, every trainable 1x1 convolution outside the stem,
+            squeeze-excite and the classifier.
+    """
+
+    def __init__(
+        self,
+        sparsity: float = 0.9,
+        block_size: int = 1,
+        schedule: Any = None,
+        *,
+        layers: Sequence[Any] | None = None,
+    ) -> None:
+        super().__init__()
+        if not 0 <= sparsity < 1:
+            raise TfsparseError(f"sparsity must be at least 0 and below 1, got {sparsity}")
+        if block_size not in (1, 2, 4):
+            raise TfsparseError(f"block_size must be 1, 2 or 4, got {block_size}")
+        if schedule is not None and not callable(schedule):
+            raise TfsparseError(f"schedule must be a tfmot PruningSchedule, got {type(schedule).__name__}")
+        self.sparsity, self.block_size, self.schedule, self.layers = sparsity, block_size, schedule, layers
+        self._step = 0
+        self._reset()
+
+    def _reset(self) -> None:
+        self._masks: Masks | None = None
+        self._schedule: Any = None
+        self._target = self.sparsity if self.schedule is None else 0.0
+        self._epoch = self._batch = 0
+        self._epoch_length: int | None = (self.params or {}).get("steps")
+        self._in_fit = self._masked = self._finished = False
+        self._warned: str | None = None
+        self._unhook: Callable[[], None] = lambda: None
+
+    def current_sparsity(self) -> float:
+        """The share of zeros in the pruned kernels."""
+        return self._masks.sparsity() if self._masks else 0.0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._reset()
+        if self.schedule is None and not self._epoch_length and (self.params or {}).get("epochs", 1) < 2:
+            raise TfsparseError("the length of this fit is unknown: pass steps_per_epoch, or a schedule")
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self._masks and not self._epoch_length:
+            self._epoch_length = self._batch
+        self._epoch = epoch
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self._batch, self._masked = batch, False
+        if self.model.built:
+            self._start()
+        # Masking as part of the step keeps the zeros exact for checkpoint callbacks listed before this one.
+        self._unhook = _after_next_call(self.model, "train_function", self._after_fit_step)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not self._masked:  # A custom training loop.
+            self._unhook()
+            self._start().apply(self.model)
+        batch = min(batch, (self._epoch_length or _FAR_FUTURE) - 1)
+        for _ in range(max(1, batch - self._batch + 1)):  # More than one with steps_per_execution.
+            self._step += 1
+            self._follow_schedule()
+        self._batch, self._masked = max(batch, 0) + 1, False
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._warn_if_short()
+        if self._in_fit:  # EarlyStopping may yet restore denser weights. History is the last callback to run.
+            _after_next_call(self.model.history, "on_train_end", self._warn_if_short)
+
+    def _after_fit_step(self) -> None:
+        self._start().apply(self.model)
+        self._in_fit = self._masked = True
+
+    def _start(self) -> Masks:
+        """Reads the model's state. Not done in on_train_begin, where another callback may yet restore it."""
+        if self._masks is None:
+            kernels = (
+                selection.pointwise_kernels(self.model)
+                if self.layers is None
+                else selection.kernels_of(self.layers)
+            )
+            self._masks = Masks(kernels, self.block_size)
+        if self._schedule is None and (self.schedule is not None or self._epoch_length):
+            self._schedule, self._step = self._plan(self._masks.any_pruned())
+            end = getattr(self._schedule, "end_step", -1)
+            if self.schedule is not None:
+                self._target = float(self._schedule(end if end >= 0 else _FAR_FUTURE)[1])
+            self._follow_schedule()
+        return self._masks
+
+    def _plan(self, any_pruned: bool) -> tuple[Any, int]:
+        """The schedule for this fit, and the step that it is at."""
+        position = self._epoch * (self._epoch_length or 0)
+        if self.schedule is None:
+            length = self.params.get("epochs", 1) * self._epoch_length
+            schedule = scaled_schedule(self.sparsity, length)
+            if not any_pruned and position > schedule.begin_step + 2 * schedule.frequency:
+                # The earlier epochs were trained densely, so the whole ramp is still to come.
+                schedule = scaled_schedule(self.sparsity, length - position, position)
+            return schedule, position
+        if self._epoch or (any_pruned and not self._step):  # Resumed from a checkpoint.
+            optimizer = getattr(self.model, "optimizer", None)
+            return self.schedule, (int(optimizer.iterations.numpy()) if optimizer else 0) or position
+        return self.schedule, self._step
+
+    def _follow_schedule(self) -> None:
+        if self._masks is None or self._schedule is None or self._finished:
+            return
+        # tfmot skips an end step that is off the frequency, and so never reaches its final sparsity.
+        self._finished = 0 <= getattr(self._schedule, "end_step", -1) <= self._step
+        due, sparsity = (True, self._target) if self._finished else self._schedule(self._step)
+        if due:
+            self._masks.tighten(float(sparsity))
+
+    def _warn_if_short(self) -> None:
+        if self._masks and self._masks.reach(self._target):
+            return
+        message = (
+            f"pruning stopped at {self.current_sparsity():.1%} sparsity, short of {self._target:.1%}: "
+            "training ended, or weights were restored from, before the end of the schedule"
+        )
+        if message != self._warned:
+            self._warned = message
+            warnings.warn(message, stacklevel=2)
+
+    # What tf_keras's fit asks of a callback.
+    def _implements_train_batch_hooks(self) -> bool:
+        return True
+
+    def _implements_test_batch_hooks(self) -> bool:
+        return False
+
+    _implements_predict_batch_hooks = _implements_test_batch_hooks
+
+
+def _after_next_call(owner: Any, name: str, action: Callable[[], None]) -> Callable[[], None]:
+    """Runs `action` when the next call of `owner.name` returns. Returns a function that cancels this."""
+    original, attributes = getattr(owner, name), vars(owner)
+    shadowed = {name: original} if name in attributes else {}
+
+    def unhook() -> None:
+        if attributes.get(name) is hook:
+            del attributes[name]
+            attributes.update(shadowed)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        unhook()
+        result = original(*args, **kwargs)
+        action()
+        return result
+
+    attributes[name] = hook
+    return unhook
