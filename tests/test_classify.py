@@ -1,0 +1,108 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from tfsparse import TfsparseError, export
+from tfsparse.classify import Classifier, read_image
+
+COLOURS = ["red", "green", "blue"]
+ORANGE = (255, 102, 0)
+
+
+def colour_meter(shape=(4, 4, 3)):
+    """A classifier whose scores are the means of its input's channels."""
+    return keras.Sequential([keras.Input(shape), keras.layers.GlobalAveragePooling2D()])
+
+
+@pytest.fixture(scope="module")
+def meter(tmp_path_factory):
+    return export(colour_meter(), tmp_path_factory.mktemp("classify") / "meter.tflite").path
+
+
+@pytest.fixture
+def orange(tmp_path):
+    Image.new("RGB", (9, 5), ORANGE).save(tmp_path / "orange.png")
+    return tmp_path / "orange.png"
+
+
+def scores(classify, image):
+    return [prediction.score for prediction in classify(image)]
+
+
+def test_range_and_labels_come_from_arguments_then_metadata_then_defaults(meter, orange, tmp_path):
+    assert scores(Classifier(meter), orange) == pytest.approx([1, -0.2, -1])
+    assert Classifier(meter)(orange, top=1)[0].label is None
+    described = export(meter, tmp_path / "a.tflite", labels=COLOURS, input_range=(0, 255)).path
+    export(described, described, fp16=True)
+    assert [(p.label, p.score) for p in Classifier(described)(orange)] == list(
+        zip(COLOURS, ORANGE, strict=True)
+    )
+    overridden = Classifier(described, input_range=(0, 1))
+    assert scores(overridden, orange) == pytest.approx([1, 0.4, 0])
+    assert overridden(orange)[0].label == "red"
+
+
+@pytest.mark.parametrize("dtype", [tf.int8, tf.uint8])
+def test_quantized_model(dtype, orange, tmp_path):
+    converter = tf.lite.TFLiteConverter.from_keras_model(colour_meter())
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [
+        [np.full((1, 4, 4, 3), value, np.float32)] for value in (0, 2)
+    ]
+    converter.inference_input_type = converter.inference_output_type = dtype
+    (path := tmp_path / "quantized.tflite").write_bytes(converter.convert())
+    assert scores(Classifier(path), orange) == pytest.approx([2, 0.8, 0], abs=0.01)
+    assert scores(Classifier(path, input_range=(0, 1)), orange) == pytest.approx([1, 0.4, 0], abs=0.01)
+
+
+def test_grey_model_of_open_size(orange, tmp_path):
+    path = export(colour_meter((None, None, 1)), tmp_path / "grey.tflite", input_range=(0, 255)).path
+    assert scores(Classifier(path), orange) == pytest.approx([np.dot(ORANGE, (0.299, 0.587, 0.114))], abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "suffix", "expected"),
+    [
+        ("L", 100, "png", (100, 100, 100)),
+        ("I;16", 100 * 257, "png", (100, 100, 100)),
+        ("I;16", 100 * 257, "pgm", (100, 100, 100)),
+        ("I;16B", 100 * 257, "tiff", (100, 100, 100)),
+        ("LA", (0, 0), "png", (255, 255, 255)),
+        ("RGBA", (255, 0, 0, 102), "png", (255, 153, 153)),
+        ("CMYK", (0, 153, 255, 0), "jpg", ORANGE),
+        ("P", ORANGE, "gif", ORANGE),
+    ],
+)
+def test_image_modes(mode, colour, suffix, expected, tmp_path):
+    Image.new(mode, (8, 8), colour).save(tmp_path / f"image.{suffix}")
+    assert read_image(tmp_path / f"image.{suffix}").getpixel((3, 3)) == pytest.approx(expected, abs=1)
+
+
+def test_exif_rotation(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # The stored image's left edge is the top.
+    Image.fromarray(np.array([[10, 20]], np.uint8)).save(tmp_path / "image.png", exif=exif)
+    assert np.asarray(read_image(tmp_path / "image.png"))[..., 0].tolist() == [[10], [20]]
+
+
+def test_bad_images(orange):
+    for content in b"text", orange.read_bytes()[:50]:
+        orange.write_bytes(content)
+        with pytest.raises(TfsparseError, match=r"orange\.png"):
+            read_image(orange)
+
+
+@pytest.mark.parametrize("shape", [(4, 4, 3), (5,)])
+def test_not_a_classifier(shape, tmp_path):
+    path = export(keras.Sequential([keras.Input(shape), keras.layers.Dense(2)]), tmp_path / "a.tflite").path
+    with pytest.raises(TfsparseError, match=r"a\.tflite: not an image classifier"):
+        Classifier(path)
+
+
+def test_bad_arguments(meter):
+    with pytest.raises(TfsparseError, match="3 classes, but there are 2 labels"):
+        Classifier(meter, labels=COLOURS[:2])
+    with pytest.raises(TfsparseError, match="low < high"):
+        Classifier(meter, input_range=(1, 0))

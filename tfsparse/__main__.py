@@ -1,0 +1,5 @@
+"""`python -m tfsparse`."""
+
+from tfsparse.cli import main
+
+main()
