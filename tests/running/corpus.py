@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 from benchmarks import suite
 from benchmarks.models import Model, mediapipe
@@ -48,7 +49,7 @@ def case_of(model, name="model", declined=(), shape=None):
     pairs = zip(expected, run(stock, others), strict=True)
     if not any(np.abs(a - b).max() > 1e-3 * np.abs(a).max() for a, b in pairs):
         raise ConstantOutputError(name)
-    return Case(name, model, inputs, expected, list(declined))
+    return Case(name, model, inputs, expected, [getattr(BuiltinOperator, op) for op in declined])
 
 
 @cache

@@ -222,18 +222,21 @@ class Graph:
         return self.binary("MUL", x, self.op("LOGISTIC", self.conv(squeezed, x.shape[3])))
 
 
-def sparse_network(g, size=64, pad=None, dtype="float32", x=None):
-    """Three MobileNet blocks at 90%: enough work to be delegated by default."""
+def sparse_blocks(g, x, dtype="float32"):
+    """Three MobileNet blocks at 90%."""
+    for _ in range(3):
+        x = g.conv(g.depthwise(x, activation="RELU6"), 256, 1, csr(0.9, dtype=dtype), activation="RELU6")
+    return x
+
+
+def sparse_network(g, size=64, pad=None, dtype="float32"):
+    """A small network with enough sparse work to be delegated by default."""
 
     def strided(layer, x, *arguments):
         x, padding = (g.pad(x, pad, pad), "VALID") if pad else (x, "SAME")
         return layer(x, *arguments, stride=2, padding=padding, activation="RELU6")
 
-    x = strided(g.conv, x or g.input(1, size, size, 3), 32, 3)
-    for block in range(3):
-        x = g.depthwise(x, activation="RELU6") if block else strided(g.depthwise, x)
-        x = g.conv(x, 256, 1, csr(0.9, dtype=dtype), activation="RELU6")
-    return x
+    return sparse_blocks(g, strided(g.depthwise, strided(g.conv, g.input(1, size, size, 3), 32, 3)), dtype)
 
 
 def _table(table, /, **fields):

@@ -31,7 +31,7 @@ class Case:
     model: bytes
     inputs: list
     expected: list
-    declined: list  # The kinds of operator that the delegate need not take.
+    declined: list  # The codes of the operators that the delegate need not take.
 
     def save(self, folder):
         (folder / f"{self.name}.tflite").write_bytes(self.model)
@@ -73,7 +73,7 @@ def assert_delegated(report, declined=()):
     operators = report["operators"]
     assert operators
     left = [operator for operator in operators if not operator["delegated"]]
-    assert all(operator["op"] in declined and operator["reason"] for operator in left), (
+    assert all(operator["code"] in declined and operator["reason"] for operator in left), (
         f"not delegated: {left[:3]}"
     )
 

@@ -33,7 +33,7 @@ def test_bench_reports_what_ran(tmp_path):
     path = tmp_path / "model.tflite"
     path.write_bytes(serialise(lambda g: g.op("TANH", sparse_network(g))))
     result = benchmark.bench(path, num_threads=2, seconds=0.01, shape=(2, 80, 48, 3))
-    assert (result.shape, result.operators, result.delegated) == ((2, 80, 48, 3), 11, 10)
+    assert (result.shape, result.operators, result.delegated) == ((2, 80, 48, 3), 12, 11)
     assert result.speedup == result.litert.median_ms / result.tfsparse.median_ms
     assert result.max_difference < 1e-4
     assert benchmark.bench(path, isa="portable", seconds=0.01).isa == "portable"

@@ -54,7 +54,7 @@ def test_mediapipe_model(path, isa):
 
 
 @needs_mediapipe
-@pytest.mark.parametrize(("name", "logit"), zip(suite.SPARSE_MEDIAPIPE, [2.3, 1.5], strict=True))
+@pytest.mark.parametrize(("name", "logit"), [*zip(suite.SPARSE_MEDIAPIPE, [2.3, 1.5], strict=True)])
 def test_mediapipe_detector_finds_the_astronaut(name, logit):
     interpreter = tfsparse.Interpreter(model_path=str(MEDIAPIPE / f"{name}.tflite"))
     _, height, width, _ = interpreter.get_input_details()[0]["shape"]

@@ -13,7 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import tfsparse
 from running.corpus import BAD_GRAPHS, case_of, graph_case, serialise
-from running.graphs import Weights, csr, sparse_network
+from running.graphs import Weights, csr, sparse_blocks, sparse_network
 from running.runner import assert_close, assert_delegated, run
 
 
@@ -42,10 +42,11 @@ def test_regions_around_a_missing_operator_are_taken_only_where_they_pay():
     def build(g):
         first = sparse_network(g, size=128)
         between = g.op("TANH", g.op("RELU", g.op("TANH", first)))
-        return [sparse_network(g, x=between), first]
+        return [sparse_blocks(g, between), first]
 
     left = [operator for operator in checked_report(build)["operators"] if not operator["delegated"]]
-    assert [operator["op"] for operator in left] == ["TANH", "RELU", "TANH"]
+    tanh, relu = schema.BuiltinOperator.TANH, schema.BuiltinOperator.RELU
+    assert [operator["code"] for operator in left] == [tanh, relu, tanh]
     assert all(operator["reason"] for operator in left)
     assert left[0]["reason"] != left[1]["reason"]
 
