@@ -151,7 +151,7 @@ class Planner {
       const double missed = outer * spilled(outer / threads + scratch + weights, machine_) +
                             scale * (2 * inner + weights) * spilled(working + weights, machine_);
       const double cycles = scale * compute + kCyclesPerSpilledByte * missed;
-      offer({first, last, bands, 1}, cycles);
+      if (first < last || bands == threads) offer({first, last, bands, 1}, cycles);
 
       if (bands == 1) {
         const int parts = op.channel_unit ? std::min(machine_.threads, op.channels / op.channel_unit) : 1;

@@ -14,24 +14,34 @@ double knob(const char* name, double value) {
 }
 
 // The share of L1 that a tile's inputs may fill; outputs and weights stream through the rest.
-const double kL1Share = knob("K_L1", 0.7);
+const double kL1Share = knob("K_L1", 0.9);
+const double kL1Load = knob("K_LD", 0.55), kL2Load = knob("K_L2", 1.2), kMultiplyAdd = 0.51, kLatency = 4;
+const double kWeight = knob("K_W", 0.25);  // Weights come from L2 for each tile.
+const double kOut = knob("K_OUT", 2.2), kGroup = knob("K_GR", 8);
 const int kT = knob("K_T", 0), kR = knob("K_R", 0);
 
+// Sets the number of runs, and the cycles that go with it.
 SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors, const Machine& machine) {
   const int block = layout.block, rows = layout.rows, tile = std::max(layout.vectors, 1);
-  const int column_bytes =
-      layout.vectors ? std::max<int>(tile * machine.kernels->lanes * sizeof(float), 64) : sizeof(float);
-  const int columns_per_run = static_cast<int>(kL1Share * machine.caches.l1 / column_bytes);
-  layout.runs = divide_up(filter.columns(), std::clamp(columns_per_run, 1, UINT16_MAX));
-
-  const int tiles = divide_up(std::max(vectors, 1), tile);
+  const int tiles = divide_up(std::max(vectors, 1), tile), columns = filter.columns();
   const double width = std::max(vectors, 1) / double(tiles);
-  const double steps = filter.occupied_blocks(block) / rows,
-               groups = double(filter.rows()) / block / rows * layout.runs;
-  const double loads = rows * (width + block), multiply_adds = rows * width * block;
-  const double step = std::max({0.55 * loads, 0.52 * multiply_adds, 4.0}) + 0.2;
-  const double group = 4 + rows * block * (1 + 2 * width);
-  layout.cycles = tiles * (steps * step + groups * group + layout.runs * 100 + filter.columns() * width);
+  const double steps = filter.occupied_blocks(block) / rows, groups = double(filter.rows()) / block / rows;
+  const double weight_loads = block == 1 && rows >= 4 && layout.vectors ? rows / 4 : rows * block;
+  const size_t column_bytes = sizeof(float) * (layout.vectors ? round_up(tile * machine.kernels->lanes, 16) : 1);
+  const double cached_columns = kL1Share * machine.caches.l1 / column_bytes;
+
+  // Either every run fits in L1, or one run fewer nearly does, or the arithmetic hides loading from L2.
+  const int fitting = static_cast<int>(std::ceil(columns / cached_columns)), fewest = divide_up(columns, UINT16_MAX);
+  layout.cycles = INFINITY;
+  for (int runs : {fitting, fitting - 1, fewest}) {
+    runs = std::max(runs, fewest);
+    const double missed = std::clamp(1.5 * (1 - cached_columns * runs / columns), 0.0, 1.0);
+    const double loads = rows * width * (kL1Load + missed * (kL2Load - kL1Load)) + (weight_loads + 1) * kL1Load + kWeight * rows * block;
+    const double step = (rows > 4 ? 1.08 : 1) * std::max({loads, kMultiplyAdd * rows * width * block + 0.1 * loads, kLatency + 1, 1.1 * rows});
+    const double group = kGroup + rows * block * (0.5 + kOut * width);
+    const double cycles = tiles * (steps * step + runs * (groups * group + 100) + columns * width);
+    if (cycles < layout.cycles) layout = {block, rows, layout.vectors, runs, cycles};
+  }
   return layout;
 }
 
@@ -123,32 +133,31 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
       for (size_t i = 0; i < pieces.size(); i += rows) steps += pieces[i].length;
       groups += pieces.size() / rows;
       runs_.push_back(
-          {columns.begin, static_cast<int>(pieces.size() / rows), first, last, nullptr, nullptr, nullptr});
+          {columns.begin, static_cast<int>(pieces.size() / rows), first, last, nullptr, nullptr});
       orders.push_back(std::move(pieces));
     }
   }
 
-  heads_.resize(groups * (1 + rows));
-  columns_.resize(steps * rows);
+  indices_.resize((2 * groups + steps) * rows + kIndexPadding);
   values_.resize(steps * rows * block);
-  uint32_t* head = heads_.data();
-  size_t slot = 0;
+  uint16_t* indices = indices_.data();
+  float* values = values_.data();
   for (size_t i = 0; i < runs_.size(); ++i) {
     SparseRun& run = runs_[i];
-    run.heads = head;
-    run.columns = columns_.data() + slot;
-    run.values = values_.data() + slot * block;
+    run.indices = indices;
+    run.values = values;
     for (const Piece* group = orders[i].data(); group != orders[i].data() + orders[i].size(); group += rows) {
-      *head++ = group->length;
+      indices[rows] = static_cast<uint16_t>(group->length);
       for (int r = 0; r < rows; ++r) {
-        *head++ = group[r].row * block;
+        indices[r] = static_cast<uint16_t>(group[r].row * block);
         for (int step = 0; step < group[r].length; ++step) {
-          const size_t from = group[r].start + step, to = slot + step * rows + r;
-          columns_[to] = static_cast<uint16_t>(matrix.columns[from] - run.first_column);
-          for (int b = 0; b < block; ++b) values_[to * block + b] = matrix.values[from * block + b];
+          const size_t from = group[r].start + step, to = step * rows + r;
+          indices[2 * rows + to] = static_cast<uint16_t>(matrix.columns[from] - run.first_column);
+          for (int b = 0; b < block; ++b) values[to * block + b] = matrix.values[from * block + b];
         }
       }
-      slot += size_t(group->length) * rows;
+      indices += (2 + group->length) * rows;
+      values += group->length * rows * block;
     }
   }
 }

@@ -34,8 +34,7 @@ class PackedMatrix {
 
  private:
   std::vector<SparseRun> runs_;
-  std::vector<uint32_t> heads_;
-  std::vector<uint16_t> columns_;
+  std::vector<uint16_t> indices_;
   std::vector<float> values_;
 };
 

@@ -58,8 +58,8 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
       Sums sums;
       TFSPARSE_UNROLL
       for (int row = 0; row < K; ++row) {
-        Vec taps = load(in + i * kLanes + row * ptrdiff_t{width});
-        if (edge) taps = keep(masks[i].row[row], taps);
+        const float* const from = in + i * kLanes + row * ptrdiff_t{width};
+        const Vec taps = edge ? keep(fetch(masks[i].row[row]), load(from)) : load_once(from);
         TFSPARSE_UNROLL
         for (int k = 0; k < K; ++k) {
           const Vec weight = w[row * K + k];
@@ -75,7 +75,7 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
     const auto take_in = [&](ptrdiff_t i, Sums next) TFSPARSE_LAMBDA {
       unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
         constexpr int c = k.value;
-        next.of[P] = add_where(masks[i].column[c], next.of[P], slide<kLanes - P + c>(held.of[c], next.of[c]));
+        next.of[P] = add_where(fetch(masks[i].column[c]), next.of[P], slide<kLanes - P + c>(held.of[c], next.of[c]));
       });
       held = next;
     };
@@ -83,7 +83,7 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
       Vec total = held.of[P];
       unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
         constexpr int c = P + 1 + k.value;
-        total = add_where(masks[i].column[c], total, slide<c - P>(held.of[c], next.of[c]));
+        total = add_where(fetch(masks[i].column[c]), total, slide<c - P>(held.of[c], next.of[c]));
       });
       store(out + i * kLanes, clamp(total));
     };

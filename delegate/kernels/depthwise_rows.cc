@@ -5,13 +5,20 @@
 namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
+constexpr int kChunk = 32;  // Strips whose masks are built at a time, and then serve every channel.
+
 template <int K, int S>
-void convolve(const WindowParams& params, const Work& work) {
+void convolve(const WindowParams& params, const Work& work, int x_begin, int x_last) {
   constexpr int kOpen = (K + S - 1) / S;  // Output rows in progress.
   const int in_width = params.x.in, width = params.x.out;
   const unsigned in_height = params.y.in;
   const int top = work.begin / width * S - params.y.before;
+  const int before = params.x.before;
+  const ptrdiff_t begin = work.begin, end = work.end;
   const Clamp<> clamp(params.activation);
+  Mask masks[kChunk][K];
+  for (int x = x_begin; x <= x_last; x += kLanes)
+    for (int k = 0; k < K; ++k) masks[(x - x_begin) / kLanes][k] = within((iota() + x) * S + (k - before), in_width);
 
   for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
     const float* const weights = params.weights + channel * (K * K + 1);
@@ -21,14 +28,14 @@ void convolve(const WindowParams& params, const Work& work) {
     TFSPARSE_UNROLL
     for (int i = 0; i < K * K; ++i) w[i] = splat(weights[1 + i]);
 
-    for (int x = last_strip(width); x >= 0; x -= kLanes) {
-      const int left = x * S - params.x.before;
+    const float* const corner = plane(work.in[0], channel) + ptrdiff_t{top} * in_width - before;
+    for (int x = x_last, strip = (x - x_begin) / kLanes; strip >= 0; x -= kLanes, --strip) {
       Mask inside[K];
       TFSPARSE_UNROLL
-      for (int k = 0; k < K; ++k) inside[k] = within(iota() * S + (left + k), in_width);
+      for (int k = 0; k < K; ++k) inside[k] = fetch(masks[strip][k]);
 
       int y = top;
-      const float* in = plane(work.in[0], channel) + ptrdiff_t{y} * in_width + left;
+      const float* in = corner + x * S;
       Vec sum[kOpen];  // sum[j] began j output rows before the newest.
       TFSPARSE_UNROLL
       for (int j = 0; j < kOpen; ++j) sum[j] = bias;
@@ -36,19 +43,17 @@ void convolve(const WindowParams& params, const Work& work) {
       // Takes in the next input row, which is filter row `phase` of the newest of `open` outputs.
       const auto take_row = [&](int phase, int open) TFSPARSE_LAMBDA {
         if (static_cast<unsigned>(y) < in_height) {
+          const Vec low = load_once(in), high = load_once(in + kLanes);
           Vec tap[K];
           TFSPARSE_UNROLL
           for (int k = 0; k < K; ++k) {
-            if (S == 1)
-              tap[k] = load(in + k);
-            else if (k < 2)
-              tap[k] = k == 0 ? unzip<0>(load(in), load(in + kLanes)) : unzip<1>(load(in), load(in + kLanes));
-            else
-              tap[k] = slide<1>(tap[k - 2], splat(in[2 * kLanes + k - 2]));
-            const Vec seen = keep(inside[k], tap[k]);
+            tap[k] = keep(inside[k], S == 1   ? load(in + k)
+                                     : k == 0 ? unzip<0>(low, high)
+                                     : k == 1 ? unzip<1>(low, high)
+                                              : slide<1>(tap[k - 2], splat(in[2 * kLanes + k - 2])));
             TFSPARSE_UNROLL
             for (int j = 0; j < kOpen; ++j)
-              if (j < open && j * S + phase < K) sum[j] = mul_add(seen, w[(j * S + phase) * K + k], sum[j]);
+              if (j < open && j * S + phase < K) sum[j] = mul_add(tap[k], w[(j * S + phase) * K + k], sum[j]);
           }
         }
         ++y;
@@ -68,24 +73,23 @@ void convolve(const WindowParams& params, const Work& work) {
         open_next();
         take_row(0, open + 1);
       }
-      for (ptrdiff_t pixel = work.begin + x, end = work.end; pixel < end; pixel += width) {
+      for (ptrdiff_t pixel = begin + x; pixel < end; pixel += width) {
         if (S == 2) take_row(1, kOpen);
         open_next();
         take_row(0, kOpen);
         store_up_to(out + pixel, clamp(sum[kOpen - 1]), end - pixel);
       }
     }
-    finish(params.activation, out + work.begin, work.end - work.begin);
+    if (x_begin == 0) finish(params.activation, out + begin, end - begin);
   }
 }
 
 }  // namespace
 
 void depthwise_rows(const WindowParams& params, const Work& work) {
-  if (params.x.size == 3)
-    (params.x.stride == 1 ? convolve<3, 1> : convolve<3, 2>)(params, work);
-  else
-    (params.x.stride == 1 ? convolve<5, 1> : convolve<5, 2>)(params, work);
+  const bool every = params.x.stride == 1;
+  const auto kernel = params.x.size == 3 ? (every ? convolve<3, 1> : convolve<3, 2>) : (every ? convolve<5, 1> : convolve<5, 2>);
+  for (int x = last_strip(params.x.out); x >= 0; x -= kChunk * kLanes) kernel(params, work, larger(0, x - (kChunk - 1) * kLanes), x);
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

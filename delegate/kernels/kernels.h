@@ -46,10 +46,13 @@ struct Axis {
 struct SparseRun {
   int first_column, groups;
   bool first, last;
-  const uint32_t* heads;    // Per group: its number of steps, then the first channel of each of its rows.
-  const uint16_t* columns;  // Per step and row, counted from first_column.
-  const float* values;      // Per step, row and channel of the block.
+  // Entries of one number per row of a group. For each group: its rows' first channels, its number of steps,
+  // then for each step the columns, counted from first_column.
+  const uint16_t* indices;
+  const float* values;  // Per step, row and channel of the block.
 };
+constexpr int kIndexPadding = 16;  // The kernel reads this far past the last index.
+constexpr int kMaxOutputChannels = UINT16_MAX;
 
 struct SpmmParams {
   int block;      // Output channels that share their columns.
@@ -113,9 +116,9 @@ using Kernel = void (*)(const Params&, const Work&);
 
 // How many vectors wide an SpMM tile may be: its sums must fit in registers.
 constexpr int widest_tile(int registers, int block, int rows) {
-  const int spare = block == 1 ? 2 : block + 1;
+  const int spare = block + 1 + (block == 1 && rows >= 4);
   const int fits = (registers - spare) / (block * rows);
-  const int useful = rows == 1 ? 14 : (block * rows == 2 ? 8 : 16 / (block * rows));
+  const int useful = rows == 1 ? 14 : 28 / (block * rows);
   return fits < useful ? fits : useful;
 }
 constexpr int kMaxGroupChannels = 8;  // block * rows

@@ -4,25 +4,87 @@
 namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
+template <class T>
+TFSPARSE_INLINE T* offset(T* pointer, size_t bytes) {
+  return pinned(reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(pointer) + bytes));
+}
+
+// Reads a run's indices, R at a time and some way ahead of their use. An index that is loaded where it is
+// needed queues behind the vector loads before it, and those after it then wait: that costs a fifth of the speed.
+template <int R>
+class IndexReader {
+ public:
+  struct Indices {
+    uint64_t words[(R + 3) / 4];
+    TFSPARSE_INLINE size_t operator[](int r) const { return words[r / 4] >> 16 * (r % 4) & 0xffff; }
+  };
+
+  TFSPARSE_INLINE explicit IndexReader(const uint16_t* indices) : from_(indices) {
+    TFSPARSE_UNROLL
+    for (int i = 0; i < kAhead; ++i) queue_[i] = read();
+  }
+
+  TFSPARSE_INLINE Indices next() {
+    const Indices first = queue_[0];
+    TFSPARSE_UNROLL
+    for (int i = 1; i < kAhead; ++i) queue_[i - 1] = queue_[i];
+    queue_[kAhead - 1] = read();
+    return first;
+  }
+
+ private:
+  static constexpr int kAhead = R > 4 || kLanes == 4 ? 1 : 3;
+  static_assert(kAhead * R + 4 <= kIndexPadding);
+
+  TFSPARSE_INLINE Indices read() {
+    Indices indices{};
+    TFSPARSE_UNROLL
+    for (int i = 0; i < R; i += 4) __builtin_memcpy(&indices.words[i / 4], from_ + i, 8);
+    from_ += R;
+    return indices;
+  }
+
+  const uint16_t* from_;
+  Indices queue_[kAhead];
+};
+
+// Weight I of a step that has N. Without blocks the loop is short of loads, not of shuffles.
+template <class V, int B, int N, int I>
+TFSPARSE_INLINE V weight(const float* values) {
+  if constexpr (sizeof(V) > sizeof(float) && N >= 4 && (B == 1 || !kLoadsBroadcast))
+    return quad_lane<I % 4>(load_quad(values + I / 4 * 4));
+  else
+    return splat<V>(values[I]);
+}
+
+__attribute__((noinline)) void curve_group(Curve curve, const uint16_t* rows, int count, int block, View out, int pixels) {
+  // A short group repeats its last row.
+  for (int r = 0; r < count && (r == 0 || rows[r] != rows[r - 1]); ++r)
+    for (int b = 0; b < block; ++b) apply_curve(curve, plane(out, rows[r] + b), pixels);
+}
+
 // One run of the weights on one tile of T vectors, R rows of B channels at a time.
 template <class V, int B, int R, int T>
 void tile(const SpmmParams& params, const SparseRun& run, const Work& work, int pixel) {
   constexpr int L = sizeof(V) / sizeof(float);
-  const ptrdiff_t in_stride = work.in[0].stride, out_stride = work.out.stride;
+  const bool first = run.first, last = run.last, residual = last && params.residual;
+  const bool clamped = last && (params.activation.low > -__builtin_inff() || params.activation.high < __builtin_inff());
+  const bool curved = L > 1 && last && params.activation.curve != Curve::kNone;
+  const size_t in_stride = work.in[0].stride * sizeof(float), out_stride = work.out.stride * sizeof(float);
   const float* const in = plane(work.in[0], run.first_column) + pixel;
   float* const out = work.out.data + pixel;
   const float* const bias = params.bias;
-  const uint32_t* head = run.heads;
-  const uint16_t* column = run.columns;
-  const float* value = run.values;
-  const bool first = run.first, last = run.last, residual = params.residual;
-  const bool curved = last && params.activation.curve != Curve::kNone;
+  const float* values = run.values;
+  IndexReader<R> reader(run.indices);
 
-  for (int group = run.groups; group > 0; --group, head += 1 + R) {
+  for (int groups = run.groups; groups > 0; --groups) {
+    const auto rows = reader.next();
     V sum[R * B][T];
     const auto each_channel = [&](auto body) TFSPARSE_LAMBDA {
+      auto again = rows;  // Addresses are cheaper to work out twice than to spill.
+      for (uint64_t& word : again.words) word = pinned(word);
       TFSPARSE_UNROLL
-      for (int i = 0; i < R * B; ++i) body(sum[i], head[1 + i / B] + i % B);
+      for (int i = 0; i < R * B; ++i) body(sum[i], again[i / B] + i % B);
     };
 
     if (first) {
@@ -32,48 +94,50 @@ void tile(const SpmmParams& params, const SparseRun& run, const Work& work, int 
       });
     } else {
       each_channel([&](V* s, size_t channel) TFSPARSE_LAMBDA {
+        const float* const from = offset(out, channel * out_stride);
         TFSPARSE_UNROLL
-        for (int t = 0; t < T; ++t) s[t] = load<V>(out + channel * out_stride + t * L);
+        for (int t = 0; t < T; ++t) s[t] = load<V>(from + t * L);
       });
     }
 
-    for (const uint16_t* const end = column + size_t{head[0]} * R; column != end;
-         column += R, value += R * B) {
-      TFSPARSE_UNROLL
-      for (int r = 0; r < R; ++r) {
-        const float* const x = in + column[r] * in_stride;
+    for (const float* const end = values + reader.next()[0] * R * B; values != end; values += R * B) {
+      const auto columns = reader.next();
+      unrolled<R>([&](auto r) TFSPARSE_LAMBDA {
+        constexpr int kRow = r.value * B;
+        const float* const x = offset(in, columns[r.value] * in_stride);
+        V w[B];
+        unrolled<B>([&](auto b) TFSPARSE_LAMBDA { w[b.value] = weight<V, B, R * B, kRow + b.value>(values); });
         TFSPARSE_UNROLL
         for (int t = 0; t < T; ++t) {
-          const V pixels = load<V>(x + t * L);
+          const V pixels = B > 1 ? load_once<V>(x + t * L) : load<V>(x + t * L);
           TFSPARSE_UNROLL
-          for (int i = r * B; i < r * B + B; ++i) sum[i][t] = mul_add(pixels, splat<V>(value[i]), sum[i][t]);
+          for (int b = 0; b < B; ++b) sum[kRow + b][t] = mul_add(pixels, w[b], sum[kRow + b][t]);
         }
-      }
+      });
     }
 
-    if (last) {
-      if (residual) {
-        each_channel([&](V* s, size_t channel) TFSPARSE_LAMBDA {
-          TFSPARSE_UNROLL
-          for (int t = 0; t < T; ++t) s[t] += load<V>(plane(work.in[1], channel) + pixel + t * L);
-        });
-      }
-      const Clamp<V> clamp(params.activation);
-      each_channel([&](V* s, size_t) TFSPARSE_LAMBDA {
+    if (residual) {
+      each_channel([&](V* s, size_t channel) TFSPARSE_LAMBDA {
+        const float* const from = pinned(plane(work.in[1], channel) + pixel);
+        TFSPARSE_UNROLL
+        for (int t = 0; t < T; ++t) s[t] += load<V>(from + t * L);
+      });
+    }
+    if (clamped) {
+      each_channel([clamp = Clamp<V>(params.activation)](V* s, size_t) TFSPARSE_LAMBDA {
         TFSPARSE_UNROLL
         for (int t = 0; t < T; ++t) s[t] = clamp(s[t]);
       });
     }
     each_channel([&](V* s, size_t channel) TFSPARSE_LAMBDA {
+      float* const to = offset(out, channel * out_stride);
       TFSPARSE_UNROLL
-      for (int t = 0; t < T; ++t) store(out + channel * out_stride + t * L, s[t]);
+      for (int t = 0; t < T; ++t) store(to + t * L, s[t]);
     });
-
-    if (L > 1 && curved) {
-      for (int r = 0; r < R && (r == 0 || head[1 + r] != head[r]);
-           ++r)  // A short group repeats its last row.
-        for (int b = 0; b < B; ++b)
-          apply_curve(params.activation.curve, out + (head[1 + r] + b) * out_stride, T * L);
+    if (__builtin_expect(curved, 0)) {
+      uint16_t channels[R];
+      __builtin_memcpy(channels, rows.words, sizeof channels);
+      curve_group(params.activation.curve, channels, R, B, {out, work.out.stride}, T * L);
     }
   }
 }

@@ -33,6 +33,13 @@ constexpr int kLanes = 4, kRegisters = 32;
 constexpr int kLanes = 4, kRegisters = 16;
 #endif
 
+// Whether spreading a float from memory across a vector takes nothing but a load.
+#if defined(TFSPARSE_AVX512) || defined(TFSPARSE_AVX2)
+constexpr bool kLoadsBroadcast = true;
+#else
+constexpr bool kLoadsBroadcast = false;
+#endif
+
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using IVec = int32_t __attribute__((vector_size(4 * kLanes)));
 using UVec = uint32_t __attribute__((vector_size(4 * kLanes)));
@@ -50,6 +57,23 @@ template <class V>
 TFSPARSE_INLINE void store(float* to, V value) {
   typedef V Unaligned __attribute__((aligned(4)));
   *reinterpret_cast<Unaligned*>(to) = value;
+}
+
+// A load whose result is used several times. GCC would repeat it inside each instruction that uses it.
+template <class V = Vec>
+TFSPARSE_INLINE V load_once(const float* from) {
+  V value = load<V>(from);
+#if defined(TFSPARSE_AVX512) || defined(TFSPARSE_AVX2)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
+// Hides where an integer or an address came from. Loads near that address are then a register plus a constant.
+template <class T>
+TFSPARSE_INLINE T pinned(T value) {
+  if constexpr (sizeof value <= sizeof(void*)) asm volatile("" : "+r"(value));
+  return value;
 }
 
 // The first min(count, kLanes) lanes; the rest are zero and their memory is not touched.
@@ -149,6 +173,12 @@ using Mask = __mmask16;
 TFSPARSE_INLINE Mask within(IVec x, int limit) {
   return _mm512_cmplt_epu32_mask((__m512i)x, _mm512_set1_epi32(limit));
 }
+// GCC would go through an integer register.
+TFSPARSE_INLINE Mask fetch(const Mask& stored) {
+  Mask mask;
+  asm("kmovw %1, %0" : "=k"(mask) : "m"(stored));
+  return mask;
+}
 TFSPARSE_INLINE Vec keep(Mask mask, Vec x) { return _mm512_maskz_mov_ps(mask, x); }
 TFSPARSE_INLINE Vec select(Mask mask, Vec yes, Vec no) { return _mm512_mask_mov_ps(no, mask, yes); }
 TFSPARSE_INLINE Vec add_where(Mask mask, Vec sum, Vec x) { return _mm512_mask_add_ps(sum, mask, sum, x); }
@@ -156,6 +186,7 @@ TFSPARSE_INLINE Vec add_where(Mask mask, Vec sum, Vec x) { return _mm512_mask_ad
 using Mask = IVec;
 // The lanes with 0 <= x < limit.
 TFSPARSE_INLINE Mask within(IVec x, int limit) { return (UVec)x < static_cast<uint32_t>(limit); }
+TFSPARSE_INLINE Mask fetch(const Mask& stored) { return stored; }
 TFSPARSE_INLINE Vec keep(Mask mask, Vec x) { return (Vec)((IVec)x & mask); }
 TFSPARSE_INLINE Vec select(Mask mask, Vec yes, Vec no) {
   return (Vec)(((IVec)yes & mask) | ((IVec)no & ~mask));
@@ -242,6 +273,28 @@ TFSPARSE_INLINE Vec gather(const float* from, IVec index, std::integer_sequence<
   return Vec{from[index[I]]...};
 }
 TFSPARSE_INLINE Vec gather(const float* from, IVec index) { return gather(from, index, Lanes{}); }
+
+// Four floats, repeated to fill a vector; `quad_lane` then spreads one of them. That trades three loads for
+// four shuffles, which NEON folds into its multiply-adds.
+TFSPARSE_INLINE Vec load_quad(const float* from) {
+#if defined(TFSPARSE_AVX512)
+  return _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(from));
+#elif defined(TFSPARSE_AVX2)
+  return _mm256_broadcast_ps(reinterpret_cast<const __m128*>(from));
+#else
+  return load(from);
+#endif
+}
+
+template <int Lane>
+struct QuadLane {
+  static constexpr int at(int i) { return i / 4 * 4 + Lane; }
+};
+
+template <int Lane>
+TFSPARSE_INLINE Vec quad_lane(Vec quad) {
+  return shuffle<QuadLane<Lane>>(quad, quad, Lanes{});
+}
 
 template <int Distance>
 struct Swap {
