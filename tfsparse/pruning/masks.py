@@ -17,11 +17,12 @@ def magnitude_mask(kernel: NDArray[Any], sparsity: float, block_size: int = 1) -
     starts = np.arange(0, kernel.shape[-1], block_size)
     widths = np.diff(starts, append=kernel.shape[-1])
     scores = np.add.reduceat(np.abs(kernel), starts, axis=-1) / widths
-    weakest_first = np.argsort(scores, axis=None, kind="stable")
-    sizes = widths[weakest_first % len(widths)]
-    dropped = np.searchsorted(np.cumsum(sizes) - sizes / 2, sparsity * kernel.size)
-    kept = np.ones(scores.size, bool)
-    kept[weakest_first[: min(int(dropped), scores.size - 1)]] = False
+    live = np.flatnonzero(scores)  # Sorting is slow on the many equal zeros.
+    strongest_first = live[np.argsort(-scores.ravel()[live])]
+    sizes = widths[strongest_first % len(widths)]
+    count = np.searchsorted(np.cumsum(sizes) - sizes / 2, (1 - sparsity) * kernel.size)
+    kept = np.zeros(scores.size, bool)
+    kept[strongest_first[: max(int(count), 1)]] = True
     return kept.reshape(scores.shape).repeat(widths, axis=-1)
 
 
@@ -50,6 +51,8 @@ class Masks:
     def tighten(self, sparsity: float) -> None:
         """Prunes every kernel to `sparsity`. What is pruned already stays pruned."""
         for kernel, mask, weights in zip(self._kernels, self._masks, self._weights(), strict=True):
+            if not weights.any():  # Zero-initialised, and yet to learn.
+                continue
             kept = mask.numpy() & magnitude_mask(weights, sparsity, self._block_size)
             mask.assign(kept)
             tf_variable(kernel).assign(np.where(kept, weights, 0))
