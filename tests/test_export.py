@@ -142,6 +142,14 @@ def test_subclassed_model(k, out):
 
 
 @either_keras
+def test_sequential_without_an_input_takes_any_batch(k, out):
+    model = k.Sequential(convnet(k).layers)
+    model(X[:2])
+    export(model, out)
+    assert_runs_like(out, model)
+
+
+@either_keras
 def test_mixed_precision_model_exports_in_float32(k, out):
     k.mixed_precision.set_global_policy("mixed_float16")
     try:

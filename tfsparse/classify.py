@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 import tfsparse
+from tfsparse.conversion.check import typical_shape
 from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.conversion.metadata import Metadata
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, litert_errors
 
 DEFAULT_INPUT_RANGE = (-1.0, 1.0)
-_FREE_SIZE = 224  # For a height or width that the model leaves open.
 _MODES = {1: "L", 3: "RGB"}
 
 
@@ -70,8 +70,7 @@ class Classifier:
             raise TfsparseError(
                 f"not an image classifier: its inputs are {shapes}, not one [N, H, W, 1 or 3]"
             )
-        shape = [size if size > 0 else _FREE_SIZE if axis else 1 for axis, size in enumerate(shapes[0])]
-        self._interpreter.resize_tensor_input(inputs[0]["index"], shape)
+        self._interpreter.resize_tensor_input(inputs[0]["index"], typical_shape(inputs[0]))
         self._interpreter.allocate_tensors()
         return dict(self._interpreter.get_input_details()[0])
 

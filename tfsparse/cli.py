@@ -54,7 +54,7 @@ def quickstart(
     images: Annotated[int, Option(min=1, help="How many training images to use.")] = 10_000,
     json: Json = False,
 ) -> None:
-    """Train and prune a small MobileNet, export it, check it and time it."""
+    """Prune, export and time a small MobileNet."""
     from tfsparse.quickstart import quickstart
 
     with progress_bars() as progress:
@@ -168,9 +168,9 @@ def bench(
 
 
 @app.command()
-def inspect(model: Model, json: Json = False) -> None:
-    """Print each layer's sparsity, kernel and time, or why it is not delegated."""
-    layers = tfsparse.inspect(model)
+def inspect(model: Model, shape: Shape = None, json: Json = False) -> None:
+    """Print each layer's sparsity, kernel and time."""
+    layers = tfsparse.inspect(model, shape=_shape(shape))
     if json:
         return print_json(layers)
     rows = [
@@ -211,8 +211,8 @@ def _shape(text: str | None) -> list[int] | None:
         raise TfsparseError(f"--shape must be like 1,224,224,3, got {text!r}") from None
 
 
-def _dimensions(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape))
+def _dimensions(shape: tuple[int | None, ...]) -> str:
+    return "x".join("?" if size is None else str(size) for size in shape)
 
 
 def _short(name: str) -> str:

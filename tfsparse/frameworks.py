@@ -40,6 +40,8 @@ def input_specs(model: Any, shape: Sequence[int | None] | None = None) -> Any:
     if inputs := getattr(model, "inputs", None):
         if shape is not None and len(inputs) > 1:
             raise TfsparseError("input_shape is only for models with one input")
+        if shape is None and type(model).__name__ == "Sequential" and inputs[0].shape[0] != 1:
+            shape = (None, *inputs[0].shape[1:])  # Without an Input, a Sequential keeps its first batch size.
         # A Keras 3 Sequential has `inputs`, but no `input` until it has been called symbolically.
         return tf.nest.map_structure(
             lambda tensor: tf.TensorSpec(shape or tensor.shape, tensor.dtype, tensor.name.split(":")[0]),

@@ -18,7 +18,6 @@ Runner = Callable[[str | None, Tensors], Tensors]
 """Runs a model: (signature key or None, inputs by name) -> outputs by name."""
 
 _PROBES = 3
-_FREE_SIZE = 128  # For a height or width that the model leaves open.
 # The error allowed, as shares of an output's spread between probes and of its size. Mostly the first:
 # an output that hardly depends on its input would pass any test against its size alone.
 _FLOAT32_TOLERANCE = (2e-3, 2e-5)
@@ -52,6 +51,12 @@ class StockRunner:
             interpreter.set_tensor(indices[name], value)
         interpreter.invoke()
         return _by_position([interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()])
+
+
+def typical_shape(details: dict[str, Any]) -> list[int]:
+    """An input's shape, with 1 for an open batch and 224 for an open height or width."""
+    declared = details["shape_signature"].tolist()
+    return [size if size >= 0 else 224 if axis else 1 for axis, size in enumerate(declared)]
 
 
 def check_weights(content: bytes, expected: list[NDArray[Any]]) -> None:
@@ -109,8 +114,7 @@ def _compare(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> tuple[
 
 
 def _probe(details: Any, input_range: tuple[float, float], random: np.random.Generator) -> NDArray[Any]:
-    shape = details["shape"].copy()
-    shape[1:][details["shape_signature"][1:] < 0] = _FREE_SIZE
+    shape = typical_shape(details)
     dtype = np.dtype(details["dtype"])
     if dtype.kind not in "fiub":
         raise TfsparseError(f"cannot check a model with an input of type {dtype.name}")

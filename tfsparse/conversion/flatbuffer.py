@@ -74,6 +74,12 @@ class ModelFile:
             raise TfsparseError("its values are not whole float32, float16 or int8 elements")
         return np.frombuffer(data, DTYPES[tensor.type])
 
+    def signature_entries(self, subgraph: int) -> Iterator[Any]:
+        """The named inputs and outputs of the signatures that run this subgraph."""
+        for signature in self.model.signatureDefs or []:
+            if signature.subgraphIndex == subgraph:
+                yield from (signature.inputs or []) + (signature.outputs or [])
+
     def serialize(self) -> bytes:
         """The file's content, with equal buffers stored once and unused ones dropped."""
         self._drop_unused_opcodes()
@@ -106,8 +112,9 @@ class ModelFile:
 
     def _check_references(self) -> None:
         codes = self.model.operatorCodes or []
-        for graph in self.model.subgraphs:
+        for number, graph in enumerate(self.model.subgraphs):
             indices = [index for indices in tensor_lists(graph) for index in indices]
+            indices += [entry.tensorIndex for entry in self.signature_entries(number)]
             if not all(-1 <= index < len(graph.tensors or []) for index in indices) or any(
                 operator.opcodeIndex >= len(codes) for operator in graph.operators
             ):

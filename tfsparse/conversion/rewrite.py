@@ -28,8 +28,12 @@ class Filter:
     graph: Any
     index: int
     """The tensor that holds the data: the operator's input, or what DEQUANTIZE makes that from."""
-    operator: Any
+    users: list[Any]
     weights: NDArray[Any]
+
+    @property
+    def operator(self) -> Any:
+        return self.users[0]
 
     @property
     def must_be_dense(self) -> bool:
@@ -46,22 +50,22 @@ def filters(file: ModelFile) -> Iterator[Filter]:
             for operator in graph.operators
             if file.opcode(operator) == Op.DEQUANTIZE
         }
-        first_use: dict[int, Any] = {}
+        users: dict[int, list[Any]] = {}
         other_uses = {stored_as.get(index, index) for index in graph.outputs}
         for operator in graph.operators:
             opcode = file.opcode(operator)
             for position, index in enumerate(operator.inputs or []):
                 if position == 1 and opcode in _FILTER_OPS:
-                    first_use.setdefault(stored_as.get(index, index), operator)
+                    users.setdefault(stored_as.get(index, index), []).append(operator)
                 elif opcode != Op.DEQUANTIZE:
                     other_uses.add(stored_as.get(index, index))
-        for index, operator in first_use.items():
+        for index in users:
             tensor = graph.tensors[index]
             if index not in other_uses and tensor.type in DTYPES and file.data(tensor):
                 values = file.values(tensor)
                 if len(tensor.shape or []) < 2 or values.size != math.prod(tensor.shape):
                     raise TfsparseError(f"filter {name_of(tensor)!r} does not match its shape")
-                yield Filter(graph, index, operator, values.reshape(tensor.shape))
+                yield Filter(graph, index, users[index], values.reshape(tensor.shape))
 
 
 def check_rewritable(file: ModelFile) -> None:
@@ -85,7 +89,12 @@ def to_dense(file: ModelFile) -> None:
                 expanded.add(index)
         replaced = {}
         for operator in graph.operators:
-            if file.opcode(operator) == Op.DENSIFY:
+            opcode = file.opcode(operator)
+            if opcode in {*_FILTER_OPS, Op.DENSIFY, Op.DEQUANTIZE} and not (
+                operator.inputs and operator.outputs
+            ):
+                raise TfsparseError("an operator lacks its input or output")
+            if opcode == Op.DENSIFY:
                 source, target = operator.inputs[0], operator.outputs[0]
                 stored, output = graph.tensors[source], graph.tensors[target]
                 if source not in expanded or (stored.shape, stored.type) != (output.shape, output.type):
@@ -135,7 +144,5 @@ def _replace_tensors(file: ModelFile, number: int, replaced: dict[int, int]) -> 
     graph.tensors = [graph.tensors[index] for index in kept]
     for indices in tensor_lists(graph):
         indices[:] = [new_index[index] for index in indices]
-    for signature in file.model.signatureDefs or []:
-        if signature.subgraphIndex == number:
-            for entry in (signature.inputs or []) + (signature.outputs or []):
-                entry.tensorIndex = new_index[entry.tensorIndex]
+    for entry in file.signature_entries(number):
+        entry.tensorIndex = new_index[entry.tensorIndex]
