@@ -18,6 +18,8 @@ float from_half(uint16_t half) {
   return value;
 }
 
+constexpr auto all_rows = [](int) { return true; };
+
 // Where a level lies in the dense tensor.
 struct Placement {
   int axis, length, step;
@@ -91,7 +93,7 @@ void validate(const SparseFormat& format, const Shape& shape, size_t values) {
 }
 
 Constant::Constant(Shape shape, const void* data, size_t count, bool half, std::optional<SparseFormat> format)
-    : shape_(std::move(shape)), data_(data), half_(half), format_(std::move(format)) {
+    : shape_(std::move(shape)), columns_(elements(shape_, 1)), data_(data), half_(half), format_(std::move(format)) {
   if (format_)
     validate(*format_, shape_, count);
   else
@@ -109,33 +111,44 @@ inline float Constant::value(size_t index) const {
   return half_ ? from_half(half) : single;
 }
 
-// Calls visit(row, column, value) for each value of a sparse tensor.
-template <class Visit>
-void Constant::for_each_stored(Visit visit) const {
+// Calls visit(row, column, value) for each stored value. It may skip a group of four rows that is not wanted.
+template <class Wanted, class Visit>
+void Constant::for_each_stored(Wanted wanted, Visit visit) const {
+  if (!format_) {
+    for (int row = 0, count = elements(shape_) / columns_; row < count; ++row)
+      if (wanted(row / 4))
+        for (int column = 0; column < columns_; ++column) visit(row, column, value(row * columns_ + column));
+    return;
+  }
   struct Step {
     const SparseFormat::Level* level;
     int rows, columns;
+    bool group_known;  // Whether all that lies below a node of this level is in one group of four rows.
   };
   std::vector<Step> steps;
-  for (const Placement& p : placements(*format_, shape_))
-    steps.push_back({&format_->levels[steps.size()], p.axis ? 0 : p.step,
-                     p.axis ? p.step * elements(shape_, p.axis + 1) : 0});
-  while (steps.size() > 1 && !steps.back().level->compressed && steps.back().level->size == 1)
-    steps.pop_back();
+  for (const Placement& p : placements(*format_, shape_)) {
+    const SparseFormat::Level* level = &format_->levels[steps.size()];
+    steps.push_back({level, p.axis ? 0 : p.step, p.axis ? p.step * elements(shape_, p.axis + 1) : 0, p.axis == 0 && 4 % p.step == 0});
+  }
+  const auto trivial = [](const Step& step) { return !step.level->compressed && step.level->size == 1; };
+  steps.erase(std::remove_if(steps.begin() + 1, steps.end(), trivial), steps.end());
 
   const auto descend = [&](auto& self, size_t depth, int node, int row, int column) -> void {
     const Step step = steps[depth];
     const SparseFormat::Level& level = *step.level;
+    const int32_t* const indices = level.compressed ? level.indices.data : nullptr;
     const int begin = level.compressed ? level.segments[node] : node * level.size;
     const int end = level.compressed ? level.segments[node + 1] : begin + level.size;
-    const bool leaves = depth + 1 == steps.size();
-    for (int child = begin; child < end; ++child) {
-      const int index = level.compressed ? level.indices[child] : child - begin;
-      if (leaves)
-        visit(row + index * step.rows, column + index * step.columns, value(child));
-      else
-        self(self, depth + 1, child, row + index * step.rows, column + index * step.columns);
-    }
+    const auto each_child = [&](auto body) {
+      for (int child = begin; child < end; ++child) {
+        const int index = indices ? indices[child] : child - begin;
+        body(child, row + index * step.rows, column + index * step.columns);
+      }
+    };
+    if (depth + 1 == steps.size())
+      each_child([&](int child, int r, int c) { visit(r, c, value(child)); });
+    else
+      each_child([&](int child, int r, int c) { if (!step.group_known || wanted(r / 4)) self(self, depth + 1, child, r, c); });
   };
   descend(descend, 0, 0, 0, 0);
 }
@@ -147,45 +160,42 @@ const float* Constant::floats_in_place() const {
 
 std::vector<float> Constant::dense() const {
   std::vector<float> values(elements(shape_));
-  if (format_) {
-    for_each_stored(
-        [&, width = columns()](int row, int column, float x) { values[row * width + column] = x; });
-  } else {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = value(i);
-  }
+  for_each_stored(all_rows, [&](int row, int column, float x) { values[row * columns_ + column] = x; });
   return values;
 }
 
 Csr Constant::csr() const {
-  Csr csr;
-  csr.starts.resize(rows() + 1);
-  const int width = columns();
-  if (!format_) {
-    std::vector<Csr::Entry> found(width + 1);
-    csr.entries.reserve(static_cast<size_t>(1.1 * occupied_blocks(1)));
-    for (int row = 0; row < rows(); ++row) {
-      int count = 0;
-      for (int column = 0; column < width; ++column) {
-        const float x = value(row * width + column);
-        found[count] = {column, x};
-        count += x != 0;
-      }
-      csr.entries.insert(csr.entries.end(), found.begin(), found.begin() + count);
-      csr.starts[row + 1] = static_cast<int>(csr.entries.size());
-    }
-    return csr;
-  }
-  for_each_stored([&](int row, int, float x) { csr.starts[row + 1] += x != 0; });
-  std::partial_sum(csr.starts.begin(), csr.starts.end(), csr.starts.begin());
-  csr.entries.resize(csr.starts.back());
-  std::vector<int> next = csr.starts;
-  for_each_stored([&](int row, int column, float x) {
-    if (x != 0) csr.entries[next[row]++] = {column, x};
+  // Gathered without branches, in the order stored, which is nearly always the order wanted.
+  struct Entry {
+    int row, column;
+    float value;
+  };
+  std::vector<Entry> entries(static_cast<size_t>(1.1 * occupied_blocks(1)) + 1);
+  size_t count = 0;
+  for_each_stored(all_rows, [&](int row, int column, float x) {
+    if (count == entries.size()) entries.resize(2 * count);
+    entries[count] = {row, column, x};
+    count += x != 0;
   });
-  const auto by_column = [](const Csr::Entry& a, const Csr::Entry& b) { return a.column < b.column; };
-  for (int row = 0; row < rows(); ++row) {
-    const auto begin = csr.entries.begin() + csr.starts[row], end = csr.entries.begin() + csr.starts[row + 1];
-    if (!std::is_sorted(begin, end, by_column)) std::sort(begin, end, by_column);
+  entries.resize(count);
+
+  Csr csr{std::vector<int>(rows() + 1), std::vector<int>(count), std::vector<float>(count)};
+  for (const Entry& entry : entries) ++csr.starts[entry.row + 1];
+  std::partial_sum(csr.starts.begin(), csr.starts.end(), csr.starts.begin());
+  const auto distribute = [&] {
+    std::vector<int> next = csr.starts;
+    bool ascending = true;
+    for (const auto [row, column, value] : entries) {
+      const int at = next[row]++;
+      ascending &= at == csr.starts[row] || csr.columns[at - 1] < column;
+      csr.columns[at] = column;
+      csr.values[at] = value;
+    }
+    return ascending;
+  };
+  if (!distribute()) {
+    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.column < b.column; });
+    distribute();
   }
   return csr;
 }
@@ -193,25 +203,16 @@ Csr Constant::csr() const {
 double Constant::occupied_blocks(int block) const {
   if (!occupied_) {
     // One byte per column of each sampled group of four rows, with a bit for each row.
-    constexpr int kSampleBytes = 4096;
+    constexpr int kSampleBytes = 2048;
     const int width = columns(), groups = divide_up(rows(), 4);
     int shift = 0;
-    while (groups >> shift > 8 && (groups >> shift) * width > kSampleBytes) ++shift;
+    while (groups >> shift > 4 && (groups >> shift) * width > kSampleBytes) ++shift;
     const int sampled = divide_up(groups, 1 << shift);
     std::vector<uint8_t> bits(size_t(sampled) * width);
-    const auto mark = [&](int row, int column, float x) {
-      bits[(row >> (shift + 2)) * width + column] |= (x != 0) << row % 4;
-    };
-    const auto in_sample = [&](int row) { return (row / 4 & ((1 << shift) - 1)) == 0; };
-    if (format_) {
-      for_each_stored([&](int row, int column, float x) {
-        if (in_sample(row)) mark(row, column, x);
-      });
-    } else {
-      for (int row = 0; row < rows(); ++row)
-        for (int column = 0; column < width && in_sample(row); ++column)
-          mark(row, column, value(row * width + column));
-    }
+    const auto in_sample = [shift](int group) { return (group & ((1 << shift) - 1)) == 0; };
+    for_each_stored(in_sample, [=, to = bits.data()](int row, int column, float x) {
+      if (in_sample(row / 4)) to[(row >> (shift + 2)) * width + column] |= (x != 0) << row % 4;
+    });
     std::array<int, 16> patterns{};
     for (const uint8_t pattern : bits) ++patterns[pattern];
     std::array<double, 3> counts{};

@@ -36,12 +36,8 @@ void validate(const SparseFormat& format, const Shape& shape, size_t values);
 
 // Non-zeros by row, with columns ascending.
 struct Csr {
-  struct Entry {
-    int column;
-    float value;
-  };
-  std::vector<int> starts;
-  std::vector<Entry> entries;
+  std::vector<int> starts, columns;
+  std::vector<float> values;
 };
 
 // Seen as a matrix, a constant has its first axis as rows.
@@ -53,7 +49,7 @@ class Constant {
 
   const Shape& shape() const { return shape_; }
   int rows() const { return shape_[0]; }
-  int columns() const { return elements(shape_, 1); }
+  int columns() const { return columns_; }
 
   const float* floats_in_place() const;  // Null unless dense float32.
   std::vector<float> dense() const;
@@ -64,10 +60,11 @@ class Constant {
 
  private:
   float value(size_t index) const;
-  template <class Visit>
-  void for_each_stored(Visit visit) const;
+  template <class Wanted, class Visit>
+  void for_each_stored(Wanted wanted, Visit visit) const;
 
   Shape shape_;
+  int columns_;
   const void* data_;
   bool half_;
   std::optional<SparseFormat> format_;

@@ -46,31 +46,26 @@ SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors,
 }
 
 // Merges each `block` rows into one, which has `block` values per column.
-struct BlockRows {
-  std::vector<int> starts{0}, columns;
-  std::vector<float> values;
-
-  BlockRows(const Csr& csr, int block) {
-    columns.reserve(csr.entries.size() / block);
-    values.reserve(csr.entries.size());
-    for (size_t row = 0; row + 1 < csr.starts.size(); row += block) {
-      int next[kMaxGroupChannels];
-      std::copy_n(&csr.starts[row], block, next);
-      const auto column_of = [&](int b) {
-        return next[b] < csr.starts[row + b + 1] ? csr.entries[next[b]].column : INT32_MAX;
-      };
-      while (true) {
-        int column = INT32_MAX;
-        for (int b = 0; b < block; ++b) column = std::min(column, column_of(b));
-        if (column == INT32_MAX) break;
-        columns.push_back(column);
-        for (int b = 0; b < block; ++b)
-          values.push_back(column_of(b) == column ? csr.entries[next[b]++].value : 0);
-      }
-      starts.push_back(static_cast<int>(columns.size()));
+Csr in_blocks(Csr csr, int block) {
+  if (block == 1) return csr;
+  Csr merged{{0}, {}, {}};
+  merged.columns.reserve(csr.columns.size() / block);
+  merged.values.reserve(csr.values.size());
+  for (size_t row = 0; row + 1 < csr.starts.size(); row += block) {
+    int next[kMaxGroupChannels];
+    std::copy_n(&csr.starts[row], block, next);
+    const auto column_of = [&](int b) { return next[b] < csr.starts[row + b + 1] ? csr.columns[next[b]] : INT32_MAX; };
+    while (true) {
+      int column = INT32_MAX;
+      for (int b = 0; b < block; ++b) column = std::min(column, column_of(b));
+      if (column == INT32_MAX) break;
+      merged.columns.push_back(column);
+      for (int b = 0; b < block; ++b) merged.values.push_back(column_of(b) == column ? csr.values[next[b]++] : 0);
     }
+    merged.starts.push_back(static_cast<int>(merged.columns.size()));
   }
-};
+  return merged;
+}
 
 struct Piece {
   int row, start, length;
@@ -100,6 +95,8 @@ SparseLayout choose_layout(const Constant& filter, int vectors, const Machine& m
     if (layout.cycles < best.cycles) best = layout;
   };
   for (int block = 1; block <= 4 && filter.rows() % block == 0; block *= 2) {
+    // A block costs `block` multiply-adds, so it pays only if most of them are needed.
+    if (block * filter.occupied_blocks(block) > 1.6 * filter.occupied_blocks(1)) break;
     if (vectors == 0) consider(block, kMaxGroupChannels / block, 0);
     for (int rows = 1; block * rows <= kMaxGroupChannels; rows *= 2)
       for (int tile = std::min(vectors, widest_tile(machine.kernels->registers, block, rows)); tile > 0;
@@ -111,7 +108,7 @@ SparseLayout choose_layout(const Constant& filter, int vectors, const Machine& m
 
 PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, int parts) {
   const int block = layout.block, rows = layout.rows;
-  const BlockRows matrix(filter.csr(), block);
+  const Csr matrix = in_blocks(filter.csr(), block);
 
   // First the order of the pieces, which gives the sizes; then the contents.
   std::vector<std::vector<Piece>> orders;
@@ -123,6 +120,7 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
       const Range columns = share(filter.columns(), 1, run, layout.runs);
       const bool first = run == 0, last = run + 1 == layout.runs;
       std::vector<Piece> pieces;
+      pieces.reserve(channels.size() / block);
       for (int row = channels.begin / block; row < channels.end / block; ++row) {
         const int start = next[row];
         while (next[row] < matrix.starts[row + 1] && matrix.columns[next[row]] < columns.end) ++next[row];
@@ -149,12 +147,12 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
     for (const Piece* group = orders[i].data(); group != orders[i].data() + orders[i].size(); group += rows) {
       indices[rows] = static_cast<uint16_t>(group->length);
       for (int r = 0; r < rows; ++r) {
-        indices[r] = static_cast<uint16_t>(group[r].row * block);
-        for (int step = 0; step < group[r].length; ++step) {
-          const size_t from = group[r].start + step, to = step * rows + r;
-          indices[2 * rows + to] = static_cast<uint16_t>(matrix.columns[from] - run.first_column);
-          for (int b = 0; b < block; ++b) values[to * block + b] = matrix.values[from * block + b];
-        }
+        const auto [row, start, length] = group[r];
+        indices[r] = static_cast<uint16_t>(row * block);
+        for (int step = 0; step < length; ++step)
+          indices[(2 + step) * rows + r] = static_cast<uint16_t>(matrix.columns[start + step] - run.first_column);
+        for (int b = 0; b < block; ++b)
+          for (int step = 0; step < length; ++step) values[(step * rows + r) * block + b] = matrix.values[(start + step) * block + b];
       }
       indices += (2 + group->length) * rows;
       values += group->length * rows * block;

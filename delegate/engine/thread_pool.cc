@@ -16,7 +16,7 @@ namespace tfsparse {
 namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(300);
-constexpr int kSpinsPerYield = 256;
+constexpr int kSpinsPerYield = 4096;  // Rarely: on a busy machine a yield gives away a whole time slice.
 
 }  // namespace
 

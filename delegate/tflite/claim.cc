@@ -95,7 +95,7 @@ void Claim::settle_helpers() {
     std::string& reason = verdicts_[i].reason;
     const bool helper = Operands::is_helper(op);
     if (helper)
-      reason = op.outputs[0] < 0 || needed[op.outputs[0]] ? "its result is needed while running" : "";
+      reason = op.outputs[0] < 0 || needed[op.outputs[0]] ? "it feeds an operator that is not delegated" : "";
     for (const int input : op.inputs) {
       if (input < 0 || (helper && reason.empty())) continue;
       // What a taken operator reads is either float32 data or one of the integer arguments that we fold.
