@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 from importlib.metadata import version
+from inspect import getdoc
 from pathlib import Path
 
 from benchmarks import chart
@@ -30,7 +31,7 @@ def main() -> None:
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     for name in arguments.sections or SECTIONS:
         tables[name] = list(SECTIONS[name]())
-        print(f"\n## {name.capitalize()}\n\n{SECTIONS[name].__doc__}\n\n{markdown(tables[name])}", flush=True)
+        print(f"\n## {name.capitalize()}\n\n{getdoc(SECTIONS[name])}\n\n{markdown(tables[name])}", flush=True)
         arguments.json.write_text(json.dumps(tables, indent=1))
     if "headline" in tables:
         chart.draw(tables["headline"], f"{cpu_name()} ({kernels.isas()[0]})", arguments.chart)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def openvino(path: Path, threads: int, precision: str) -> Callable[[], object] |
         "ENABLE_CPU_PINNING": False,  # It would pin the thread that the other engines run on too.
     }
     shape = Interpreter(model_path=str(path)).get_input_details()[0]["shape"].tolist()
-    model = core.read_model(str(path))
+    with TemporaryDirectory() as folder:  # OpenVINO cannot read blocks, and has no use for zeros.
+        model = core.read_model(str(tfsparse.export(path, Path(folder, path.name), sparse=False).path))
     model.reshape(shape)  # A fixed batch is faster.
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     image = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)  # As in first_run.

@@ -16,7 +16,12 @@ SECONDS_PER_ENGINE = 0.6
 
 
 def headline() -> Iterator[Row]:
-    """Median ms on one thread, and the speed-up over stock LiteRT on the same file."""
+    """Median ms on one thread, and the speed-up over stock LiteRT on the same file.
+
+    Models are named family_width_sparsity_blocks_size, leaving out a width of 1.0 and a size of 224x224.
+    Only tfsparse is forced to AVX2; the other engines keep their best kernels. OpenVINO gets a dense copy
+    of the file. The spread is the wider interquartile range of tfsparse and LiteRT, over its median.
+    """
     for model, target in suite.HEADLINE.items():
         yield _compare(model.file(), target, peers=True, int8=_int8_twin(model))
     for path in mediapipe(suite.SPARSE_MEDIAPIPE):
@@ -42,25 +47,22 @@ def others() -> Iterator[Row]:
 
 
 def layers() -> Iterator[Row]:
-    """Each step of MobileNetV1 at 90%: useful arithmetic against the measured peak."""
-    path = suite.V1_90.file()
-    columns = []
-    for isa in _isas():
-        interpreter = engines.ours(path, isa=isa, profile=1)
-        for _ in range(500):
-            interpreter.invoke()
-        columns.append(interpreter.delegate.report())
-    best = columns[0]
-    peak = kernels.peak_gflops()
-    for step in best["steps"]:
-        rate = step["flops"] / step["seconds"] / 1e9 if step["seconds"] else None
-        row = {"Operator": step["operator"], "Kernel": step["kernel"], "MFLOP": step["flops"] / 1e6}
-        row |= {"µs": 1e6 * step["seconds"], "GFLOP/s": rate, "% of peak": rate and 100 * rate / peak}
-        for report in columns[1:]:
-            seconds = sum(
-                other["seconds"] for other in report["steps"] if other["operator"] == step["operator"]
-            )
-            row[f"{report['isa']} GFLOP/s"] = step["flops"] / seconds / 1e9 if seconds else None
+    """Each operator of MobileNetV1 at 90%: useful arithmetic per second, against the measured peak."""
+    steps = {isa: _profile(suite.V1_90.file(), isa) for isa in _isas()}
+    peaks = {isa: kernels.peak_gflops(isa) for isa in steps}
+    for operator, parts in steps[_isas()[0]].items():
+        flops = sum(part["flops"] for part in parts)
+        if not flops:
+            continue
+        row = {
+            "Operator": operator,
+            "Kernels": ", ".join(part["kernel"] for part in parts),
+            "MFLOP": flops / 1e6,
+        }
+        for isa, peak in peaks.items():
+            seconds = sum(part["seconds"] for part in steps[isa][operator])
+            rate = flops / seconds / 1e9
+            row |= {f"{isa} µs": 1e6 * seconds, f"{isa} GFLOP/s": rate, f"{isa} % of peak": 100 * rate / peak}
         yield row
 
 
@@ -148,6 +150,17 @@ def _compare(
         ),
         "Delegated": f"{sum(taken)}/{len(taken)}",
     }
+
+
+def _profile(path: Path, isa: str) -> dict[int, list[Row]]:
+    """The timed steps of each operator."""
+    interpreter = engines.ours(path, isa=isa, profile=1, take="all")
+    for _ in range(500):
+        interpreter.invoke()
+    steps: dict[int, list[Row]] = {}
+    for step in interpreter.delegate.report()["steps"]:
+        steps.setdefault(step["operator"], []).append(step)
+    return steps
 
 
 def _isas() -> list[str]:

@@ -27,7 +27,6 @@ BAD_GRAPHS = {
     for fault, reader in product(FAULTS, ["CONV_2D", "TANH"])
 }
 SMALL_NETWORKS = [Model("v1", 90, size=(96, 96)), Model("v2", 85, size=(65, 97), block=2)]
-MEDIAPIPE = mediapipe(suite.SPARSE_MEDIAPIPE + suite.DENSE_MEDIAPIPE)
 
 
 class ConstantOutputError(Exception):
@@ -64,14 +63,13 @@ def graph_case(name):
 
 
 @cache
-def file_case(path):
-    declined = ["CUSTOM", "DEQUANTIZE"] if path.stem == "selfie_segmentation" else []
+def file_case(path, declined=()):
     return case_of(path.read_bytes(), path.stem, declined)
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True)
-    files = [*map(Model.file, SMALL_NETWORKS), *MEDIAPIPE]
+    files = [*map(Model.file, SMALL_NETWORKS), *mediapipe(suite.SPARSE_MEDIAPIPE)]
     for case in [*map(graph_case, [*GRAPHS, *BAD_GRAPHS]), *map(file_case, files)]:
         case.save(folder)

@@ -104,7 +104,7 @@ def check_loading(case, interpreter_class, load_delegate):
     """Both public ways of loading the installed delegate work in this interpreter."""
     import tfsparse
 
-    ours, plain = tfsparse.load_delegate(), load_delegate(str(tfsparse.delegate_path()))
+    ours, plain = tfsparse.load_delegate(), load_delegate(tfsparse.delegate_path())
     for delegate in (ours, plain):
         interpreter = interpreter_class(model_content=case.model, experimental_delegates=[delegate])
         assert_close(run(interpreter, case.inputs), case.expected)

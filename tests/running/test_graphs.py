@@ -10,7 +10,7 @@ from running.corpus import GRAPHS, graph_case
 @pytest.mark.parametrize("isa", tfsparse.kernels.isas())
 @pytest.mark.parametrize("name", GRAPHS)
 def test_matches_stock_litert(name, isa):
-    runner.check(graph_case(name), str(tfsparse.delegate_path()), isa)
+    runner.check(graph_case(name), tfsparse.delegate_path(), isa)
 
 
 def test_default_options_give_the_same_results():

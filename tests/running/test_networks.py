@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("model", NETWORKS, ids=lambda model: model.name)
 def test_keras_network(model, isa, folder):
     case = corpus.file_case(model.file(folder))
-    check(case, str(tfsparse.delegate_path()), isa)
+    check(case, tfsparse.delegate_path(), isa)
     interpreter = tfsparse.Interpreter(model_content=case.model, delegate_options={"isa": isa})
     assert_close(run(interpreter, case.inputs), case.expected)
     if isa != "portable":  # Which may rightly leave a network to the stock kernels.
@@ -48,9 +48,10 @@ def test_keras_network_of_unknown_size(folder):
 
 @needs_mediapipe
 @every_isa
-@pytest.mark.parametrize("path", corpus.MEDIAPIPE, ids=lambda path: path.stem)
-def test_mediapipe_model(path, isa):
-    check(corpus.file_case(path), str(tfsparse.delegate_path()), isa)
+@pytest.mark.parametrize("name", suite.SPARSE_MEDIAPIPE + suite.DENSE_MEDIAPIPE)
+def test_mediapipe_model(name, isa):
+    declined = ("CUSTOM", "DEQUANTIZE") if name == "selfie_segmentation" else ()
+    check(corpus.file_case(MEDIAPIPE / f"{name}.tflite", declined), tfsparse.delegate_path(), isa)
 
 
 @needs_mediapipe

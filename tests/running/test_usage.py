@@ -210,7 +210,7 @@ def test_bad_option_is_one_error_that_lists_the_valid_values(options, words):
     with pytest.raises(tfsparse.TfsparseError) as ours:
         tfsparse.load_delegate(**options)
     with pytest.raises(ValueError) as plain:
-        litert.load_delegate(str(tfsparse.delegate_path()), options)
+        litert.load_delegate(tfsparse.delegate_path(), options)
     for error in (ours, plain):
         assert all(word in str(error.value) for word in words), error.value
 
