@@ -53,10 +53,13 @@ elseif(TFSPARSE_ON_ARM64)
 endif()
 add_kernels(portable)
 
-file(GLOB tflite_sources CONFIGURE_DEPENDS tflite/*.cc)
-add_library(tfsparse_delegate SHARED ${tflite_sources})
+# From TFLite's operators to the engine's graph, for every front end.
+add_library(translation STATIC tflite/operands.cc tflite/options.cc tflite/translate.cc)
+target_link_libraries(translation PUBLIC engine)
+
+add_library(tfsparse_delegate SHARED tflite/claim.cc tflite/model.cc tflite/payoff.cc tflite/plugin.cc tflite/session.cc)
 set_target_properties(tfsparse_delegate PROPERTIES SUFFIX .so)
-target_link_libraries(tfsparse_delegate PRIVATE engine)
+target_link_libraries(tfsparse_delegate PRIVATE translation)
 
 if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

@@ -72,6 +72,6 @@ class Delegate:
 def load_delegate(**options: object) -> Delegate:
     """The delegate, for `experimental_delegates=[...]` of tf.lite, LiteRT or tflite_runtime.
 
-    Options: `isa` (auto, avx512, avx2, neon, portable), `take` (faster, all), `profile` and `cache_kb`.
+    Options: `isa` (auto, avx512, avx2, neon, portable), `take` (faster, all), `profile`, `cache_kb`, `sync_ns`.
     """
     return Delegate(options)

@@ -1,12 +1,17 @@
 """LiteRT's interpreter with the delegate on."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter as StockInterpreter
 
 from tfsparse.delegate import load_delegate
+from tfsparse.errors import TfsparseError
+
+# LiteRT runs the messages of all its parts together.
+_OUR_MESSAGE = re.compile(r"tfsparse: (.*?)(Restored original execution plan|$)", re.DOTALL)
 
 
 class Interpreter(StockInterpreter):
@@ -31,4 +36,9 @@ class Interpreter(StockInterpreter):
         if not kwargs.get("experimental_preserve_all_tensors"):
             delegates.append(self.delegate)
         path = None if model_path is None else os.fspath(model_path)
-        super().__init__(path, model_content, delegates, num_threads, *args, **kwargs)
+        try:
+            super().__init__(path, model_content, delegates, num_threads, *args, **kwargs)
+        except RuntimeError as error:
+            if cause := _OUR_MESSAGE.search(str(error)):
+                raise TfsparseError(f"{path or 'the model'}: {cause[1]}") from None
+            raise

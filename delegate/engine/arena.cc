@@ -1,6 +1,8 @@
 #include "engine/arena.h"
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 #include <algorithm>
 
@@ -20,11 +22,18 @@ size_t ArenaPlan::place(size_t floats, int now, int until) {
   return begin;
 }
 
-Arena allocate_arena(size_t floats) {
+Arena::Arena(const std::vector<size_t>& sizes) {
+  constexpr size_t kPageFloats =
+      1024;  // Prefetchers stay within a page, and so out of another thread's area.
+  size_t floats = 0;
+  for (const size_t size : sizes) {
+    starts_.push_back(floats);
+    floats += round_up(size, kPageFloats);
+  }
   // Kernels stride across many pages, and scattered pages share L2 sets unevenly. Huge pages cure both.
   constexpr size_t kHugePage = 2 << 20;
   const size_t wanted = std::max(floats, kLineFloats) * sizeof(float);
-  const size_t alignment = wanted > kHugePage / 4 ? kHugePage : kLineFloats * sizeof(float);
+  const size_t alignment = wanted > kHugePage / 4 ? kHugePage : kPageFloats * sizeof(float);
   const size_t bytes = round_up(wanted, alignment);
   void* memory = nullptr;
   require(posix_memalign(&memory, alignment, bytes) == 0, "cannot allocate ", bytes,
@@ -32,7 +41,7 @@ Arena allocate_arena(size_t floats) {
 #ifdef MADV_HUGEPAGE
   if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
-  return {static_cast<float*>(memory), std::free};
+  memory_.reset(static_cast<float*>(memory));
 }
 
 }  // namespace tfsparse

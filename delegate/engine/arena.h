@@ -27,7 +27,16 @@ class ArenaPlan {
   size_t size_ = 0;
 };
 
-using Arena = std::unique_ptr<float[], void (*)(void*)>;
-Arena allocate_arena(size_t floats);
+// Several areas of the given sizes, in floats.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(const std::vector<size_t>& sizes);
+  float* operator[](int area) const { return memory_.get() + starts_[area]; }
+
+ private:
+  std::vector<size_t> starts_;
+  std::unique_ptr<float, void (*)(void*)> memory_{nullptr, std::free};
+};
 
 }  // namespace tfsparse

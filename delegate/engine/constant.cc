@@ -93,7 +93,11 @@ void validate(const SparseFormat& format, const Shape& shape, size_t values) {
 }
 
 Constant::Constant(Shape shape, const void* data, size_t count, bool half, std::optional<SparseFormat> format)
-    : shape_(std::move(shape)), columns_(elements(shape_, 1)), data_(data), half_(half), format_(std::move(format)) {
+    : shape_(std::move(shape)),
+      columns_(elements(shape_, 1)),
+      data_(data),
+      half_(half),
+      format_(std::move(format)) {
   if (format_)
     validate(*format_, shape_, count);
   else
@@ -128,7 +132,8 @@ void Constant::for_each_stored(Wanted wanted, Visit visit) const {
   std::vector<Step> steps;
   for (const Placement& p : placements(*format_, shape_)) {
     const SparseFormat::Level* level = &format_->levels[steps.size()];
-    steps.push_back({level, p.axis ? 0 : p.step, p.axis ? p.step * elements(shape_, p.axis + 1) : 0, p.axis == 0 && 4 % p.step == 0});
+    steps.push_back({level, p.axis ? 0 : p.step, p.axis ? p.step * elements(shape_, p.axis + 1) : 0,
+                     p.axis == 0 && 4 % p.step == 0});
   }
   const auto trivial = [](const Step& step) { return !step.level->compressed && step.level->size == 1; };
   steps.erase(std::remove_if(steps.begin() + 1, steps.end(), trivial), steps.end());
@@ -148,7 +153,9 @@ void Constant::for_each_stored(Wanted wanted, Visit visit) const {
     if (depth + 1 == steps.size())
       each_child([&](int child, int r, int c) { visit(r, c, value(child)); });
     else
-      each_child([&](int child, int r, int c) { if (!step.group_known || wanted(r / 4)) self(self, depth + 1, child, r, c); });
+      each_child([&](int child, int r, int c) {
+        if (!step.group_known || wanted(r / 4)) self(self, depth + 1, child, r, c);
+      });
   };
   descend(descend, 0, 0, 0, 0);
 }
@@ -194,7 +201,8 @@ Csr Constant::csr() const {
     return ascending;
   };
   if (!distribute()) {
-    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.column < b.column; });
+    std::sort(entries.begin(), entries.end(),
+              [](const Entry& a, const Entry& b) { return a.column < b.column; });
     distribute();
   }
   return csr;

@@ -36,11 +36,11 @@ Engine::Engine(Graph graph, const Machine& machine, ThreadPool& pool, bool profi
   fuse(graph);
 
   Program program = lower(graph, machine);
-  steps_ = make_steps(program, schedule(program, machine), machine);
+  steps_ = make_steps(program, machine);
   constants_ = std::move(program.constants);
-  arena_ = allocate_arena(steps_.arena_size);
+  arena_ = Arena(steps_.arena_sizes);
 
-  size_t views = 0;
+  size_t views = 2;
   for (const Op& op : program.ops) {
     reports_.push_back({op.source, steps_.kernels[reports_.size()].kernel, op.flops, 0});
     views = std::max(views, op.inputs.size() + 1);
@@ -58,17 +58,15 @@ void Engine::run(const float* const* inputs, float* const* outputs) {
     for (size_t i = 0; i < outputs_.size(); ++i)
       outputs_[i].image = outputs[i] + image * outputs_[i].image_size;
     for (const Phase& phase : steps_.phases)
-      pool_.run(static_cast<int>(phase.jobs.size()),
-                [&](int thread, int job) { run_job(phase, job, thread); });
+      pool_.run(static_cast<int>(phase.size()),
+                [&](int thread, int job) { run_job(phase[job], threads_[thread]); });
   }
   ++runs_;
 }
 
-void Engine::run_job(const Phase& phase, int job, int thread) {
+void Engine::run_job(const std::vector<Step>& job, Thread& own) {
   const auto base_of = [&](const Place& place) {
     switch (place.space) {
-      case Place::kScratch:
-        return arena_.get() + phase.scratch_offset + thread * phase.scratch_size;
       case Place::kInput:
         return inputs_[place.index].image;
       case Place::kOutput:
@@ -78,16 +76,16 @@ void Engine::run_job(const Phase& phase, int job, int thread) {
       case Place::kArena:
         break;
     }
-    return arena_.get();
+    return arena_[place.index];
   };
   using Clock = std::chrono::steady_clock;
-  Thread& own = threads_[thread];
-  for (const Step& step : phase.jobs[job]) {
+  for (const Step& step : job) {
     View* view = own.views.data();
     for (const Place& place : step.places) *view++ = {base_of(place) + place.offset, place.stride};
     const Clock::time_point start = profile_ ? Clock::now() : Clock::time_point();
-    steps_.kernels[step.op].run({own.views.data(), view[-1], step.pixels.begin, step.pixels.end,
-                                 step.channels.begin, step.channels.end, step.part});
+    const auto& [pixels, channels] = step.box;
+    steps_.kernels[step.kernel].run(
+        {own.views.data(), view[-1], pixels.begin, pixels.end, channels.begin, channels.end, step.part});
     if (profile_) own.seconds[step.op] += std::chrono::duration<double>(Clock::now() - start).count();
   }
 }

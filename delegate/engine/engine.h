@@ -46,7 +46,7 @@ class Engine {
     std::vector<double> seconds;  // By operation.
   };
 
-  void run_job(const Phase& phase, int job, int thread);
+  void run_job(const std::vector<Step>& job, Thread& own);
 
   ThreadPool& pool_;
   bool profile_;
@@ -57,7 +57,7 @@ class Engine {
   std::vector<std::vector<float>> constants_;
   std::vector<Report> reports_;
   Steps steps_;
-  Arena arena_{nullptr, nullptr};
+  Arena arena_;
   std::vector<Thread> threads_;
 };
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace tfsparse {
@@ -25,10 +26,41 @@ std::string text(const T& part) {
   }
 }
 
+#ifdef __cpp_exceptions
+
 template <class... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
   throw Error((text(parts) + ...));
 }
+
+// Runs `body`. If that fails, the message begins with `context`.
+template <class Body>
+void in_context(const std::string& context, Body body) try {
+  body();
+} catch (const Error& error) {
+  fail(context, ": ", error.what());
+}
+
+#else
+
+// Without exceptions, as in WebAssembly, the front end defines this to pass the message on and stop.
+[[noreturn]] void stop_with(const std::string& message);
+
+inline std::string error_context;
+
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  stop_with(error_context + (text(parts) + ...));
+}
+
+template <class Body>
+void in_context(const std::string& context, Body body) {
+  const std::string outer = std::exchange(error_context, error_context + context + ": ");
+  body();
+  error_context = outer;
+}
+
+#endif
 
 template <class... Parts>
 void require(bool condition, const Parts&... parts) {

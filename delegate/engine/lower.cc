@@ -44,6 +44,8 @@ class Lowering {
 
   Ref emit(Op op, std::vector<Ref> inputs, Ref output) {
     op.source = source_;
+    for (const Ref& input : inputs)
+      program_.buffers[input.buffer].last_reader = static_cast<int>(program_.ops.size());
     op.inputs = std::move(inputs);
     op.output = output;
     program_.ops.push_back(std::move(op));
@@ -137,6 +139,16 @@ class Lowering {
     return per_image(pointwise_op(node, out, machine_), inputs, out);
   }
 
+  // A large plane is first summed in stripes, so that threads can sum their own pixels.
+  Forms mean(int tensor) {
+    const Geometry in = geometry(tensor), stripes{in.images, 1, stripes_for_mean(in), in.channels};
+    const Geometry out{in.images, 1, 1, in.channels};
+    if (stripes.width == 1)
+      return per_image(sum_op(in, 1, 1.f / in.pixels(), machine_), {planes(tensor)}, out);
+    const Forms sums = per_image(sum_op(in, stripes.width, 1, machine_), {planes(tensor)}, stripes);
+    return per_image(sum_op(stripes, 1, 1.f / in.pixels(), machine_), {sums.planes}, out);
+  }
+
   // The tensor, stretched to the shape of another.
   Ref broadcast(int tensor, int like) {
     if (as_row(tensor).width == as_row(like).width) return flat(tensor);
@@ -199,7 +211,7 @@ class Lowering {
       case Kind::kAveragePool:
         return on_planes(pool_op(node, out, machine_));
       case Kind::kMean:
-        return on_planes(mean_op(in, machine_));
+        return mean(input);
       case Kind::kBinary:
         return binary(node);
       case Kind::kActivate:

@@ -45,7 +45,10 @@ Op depth_to_space_op(const Node& node, const Geometry& in, const Geometry& out, 
 // ops_simple.cc
 Op binary_op(const BinaryParams& params, const Geometry& out, const Machine& machine);
 Op activate_op(const Activation& activation, const Geometry& out, const Machine& machine);
-Op mean_op(const Geometry& in, const Machine& machine);
+inline int stripes_for_mean(const Geometry& in) {
+  return in.pixels() >= 2048 ? 4 : in.pixels() >= 512 ? 2 : 1;
+}
+Op sum_op(const Geometry& in, int stripes, float scale, const Machine& machine);
 Op softmax_op(const Node& node, const Shape& shape, const Machine& machine);
 Op to_planes_op(const Geometry& image, const Machine& machine);
 Op from_planes_op(const Geometry& image, const Machine& machine);

@@ -13,7 +13,7 @@ auto bind_copy(const char* name, std::function<void(const Work&)> run) {
 
 Op whole_op(double cycles) {
   Op op;
-  op.channel_unit = 0;
+  op.reads = Reads::kIndivisible;
   op.cycles = [=](int) { return 50 + cycles; };
   return op;
 }
@@ -23,6 +23,7 @@ Op whole_op(double cycles) {
 // Puts the inputs' channels one after another. With one input it is a copy.
 Op stack_op(const std::vector<int>& channels, const Geometry& out, const Machine& machine) {
   Op op = basic_op(out, machine, 3, 10);
+  op.reads = Reads::kAnyChannel;
   op.bind = bind_copy(channels.size() == 1 ? "copy" : "concatenate", [channels](const Work& work) {
     for (int input = 0, first = 0; first < work.channel_end; first += channels[input++]) {
       const View in = work.in[input];
@@ -40,6 +41,7 @@ Op pad_op(const Node& node, const Geometry& in, const Geometry& out, const Machi
       x{1, 1, 1, node.numbers[4], in.width, out.width};
   Op op = basic_op(out, machine, 3 + (x.in == x.out ? 0 : 20.0 * machine.kernels->lanes / x.out), 20);
   op.whole_rows = true;
+  op.reads = Reads::kAnyChannel;
   op.needs = rows_under(y, x);
   op.bind = bind_copy("pad", [=, front = node.numbers[6]](const Work& work) {
     const int first = std::max(work.begin / x.out, y.before),

@@ -88,8 +88,7 @@ Op pointwise_op(const Node& node, const Geometry& out, const Machine& machine) {
     op.bind = [spmm](int pixels, int parts) { return spmm->bind(pixels, parts); };
   }
   const double weights = node.filter->occupied_blocks(1);
-  op.channel_unit = kSpmmChannelUnit;
-  op.mixes_channels = true;
+  op.reads = Reads::kAnyChannel;
   op.flops = 2 * weights * out.pixels();
   op.weight_bytes = static_cast<size_t>(4 * weights + 2 * node.filter->occupied_blocks(4));
   return op;

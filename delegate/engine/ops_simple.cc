@@ -22,6 +22,8 @@ Op binary_op(const BinaryParams& params, const Geometry& out, const Machine& mac
   static constexpr const char* kNames[] = {"add", "subtract", "multiply", "divide", "prelu"};
   Op op = basic_op(out, machine, 3 + curve_cycles(params.activation), 5);
   op.flops = double(out.pixels()) * out.channels;
+  if ((params.shared[0] && !params.uniform[0]) || (params.shared[1] && !params.uniform[1]))
+    op.reads = Reads::kAnyChannel;
   op.bind = bind_to(kNames[static_cast<int>(params.op)], machine.kernels->binary, params);
   return op;
 }
@@ -32,12 +34,19 @@ Op activate_op(const Activation& activation, const Geometry& out, const Machine&
   return op;
 }
 
-Op mean_op(const Geometry& in, const Machine& machine) {
-  Op op = basic_op({1, 1, 1, in.channels}, machine, 1.5 * divide_up(in.pixels(), machine.kernels->lanes), 8);
-  op.channel_unit = 16;
-  op.needs = [pixels = in.pixels()](Range) { return Range{0, pixels}; };
+Op sum_op(const Geometry& in, int stripes, float scale, const Machine& machine) {
+  const SumParams params{in.pixels(), round_up(divide_up(in.pixels(), stripes), machine.kernels->lanes),
+                         scale};
+  Op op = basic_op({1, stripes, 1, in.channels}, machine, 0, 0);
+  op.whole_rows = true;
+  op.cycles = [=, lanes = machine.kernels->lanes](int count) {
+    return count * in.channels * (8 + 1.5 * params.stripe / lanes);
+  };
+  op.needs = [=](Range out) {
+    return Range{out.begin * params.stripe, std::min(out.end * params.stripe, params.pixels)};
+  };
   op.flops = double(in.pixels()) * in.channels;
-  op.bind = bind_to("mean", machine.kernels->mean, in.pixels());
+  op.bind = bind_to("mean", machine.kernels->sum_stripes, params);
   return op;
 }
 
@@ -55,7 +64,7 @@ Op transpose_op(const char* name, Kernel<int> kernel, bool direct, const Geometr
                 const Machine& machine) {
   const double idle = double(round_up(image.channels, machine.kernels->lanes)) / image.channels;
   Op op = basic_op(image, machine, direct ? 3 : 5 * idle, 0);
-  op.channel_unit = 0;
+  op.reads = Reads::kIndivisible;
   op.bind = bind_to(name, kernel, image.channels);
   return op;
 }

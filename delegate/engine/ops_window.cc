@@ -99,6 +99,9 @@ Op depthwise_op(const Node& node, const Geometry& in, const Geometry& out, const
     kernel = kernels.depthwise_any;
     op = window_op(node, out, machine, 5 + taps * tap_cycles(node, machine), 10);
   }
+  if (multiplier > 1) op.reads = Reads::kAnyChannel;
+  if (common && out.width <= kDepthwiseStrips * kernels.lanes)
+    op.overwrite_limit = kDepthwiseVectors * kernels.lanes;
   op.flops = 2.0 * taps * out.pixels() * out.channels;
   op.weight_bytes = sizeof(float) * (taps + 1) * out.channels;
   op.bind = [=](int, int) {
@@ -128,6 +131,7 @@ Op unfold_op(const Node& node, const Geometry& in, const Machine& machine) {
   plain.activation = {};
   Op op = window_op(plain, {1, node.y.out, node.x.out, in.channels}, machine,
                     taps * tap_cycles(node, machine), 5 * taps);
+  op.reads = Reads::kIndivisible;
   op.bind =
       bind_to("unfold", machine.kernels->unfold, WindowParams{node.y, node.x, in.channels, nullptr, {}});
   return op;
@@ -154,6 +158,7 @@ Op resize_op(const Node& node, const Geometry& in, const Geometry& out, const Ma
 Op depth_to_space_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine) {
   const int block = node.numbers[0];
   Op op = row_op(out, machine, block == 2 ? 4 : 1.5 * machine.kernels->lanes, 5);
+  op.reads = Reads::kAnyChannel;
   op.needs = [=](Range pixels) {
     return Range{pixels.begin / out.width / block * in.width,
                  divide_up(pixels.end / out.width, block) * in.width};

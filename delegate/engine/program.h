@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/graph.h"
+#include "engine/range.h"
 #include "simd/cpu.h"
 
 namespace tfsparse {
@@ -15,6 +16,7 @@ struct Machine {
   const Kernels* kernels;
   Caches caches;
   int threads = 1;
+  int sync_ns = 200;  // For a cache line to pass between two cores.
 };
 
 struct Buffer {
@@ -28,16 +30,12 @@ struct Buffer {
   } storage;
   int channels, pixels;  // A flat buffer counts as one channel.
   int index = -1;        // Among the inputs, outputs or constants.
+  int last_reader = -1;  // An operation.
 };
 
 struct Ref {
   int buffer;
   ptrdiff_t offset = 0, stride = 1;  // Within a flat buffer.
-};
-
-struct Range {
-  int begin, end;
-  int size() const { return end - begin; }
 };
 
 // A kernel with its weights packed.
@@ -46,40 +44,45 @@ struct Bound {
   std::function<void(const Work&)> run;
 };
 
+// Which channels of its planar inputs lie behind one channel of an operation's work.
+enum class Reads {
+  kOwnChannel,
+  kAnyChannel,
+  kIndivisible,  // It cannot be split by channel at all.
+};
+constexpr int kChannelUnit = 16;  // Threads split channels at multiples of this.
+
 struct Op {
   int source = -1;
   std::vector<Ref> inputs;
   Ref output{};
-  int channels = 1, pixels = 1, width = 1;  // Of its work. With one pixel it is never split into bands.
+  int channels = 1, pixels = 1, width = 1;  // Of its work.
   bool whole_rows = false;                  // Whether it is a row kernel.
-  int channel_unit = 1;               // Threads may split its channels at multiples of this; 0 for never.
-  size_t margin = 0;                  // How far outside an input's planes it may read.
+  Reads reads = Reads::kOwnChannel;
   std::function<Range(Range)> needs;  // The input pixels behind output pixels; unset for the same ones.
+  size_t margin = 0;                  // How far outside an input's planes it may read.
+  int overwrite_limit =
+      0;  // On up to so many pixels, channel c of its output may lie over c - 1 of its input.
 
   double flops = 0;
   size_t weight_bytes = 0;
-  bool mixes_channels = false;               // Whether each output channel reads all the input's.
   std::function<double(int pixels)> cycles;  // Estimated, with its data in the L2 cache.
-  std::function<Bound(int pixels, int parts)>
-      bind;  // Given the most pixels in a band, and its channel ranges.
+  // Given the most pixels in a band, and into how many ranges its channels are split.
+  std::function<Bound(int pixels, int parts)> bind;
 };
 
 struct Program {
   std::vector<Buffer> buffers;
   std::vector<Op> ops;
   std::vector<std::vector<float>> constants;
+
+  bool is_planar(int buffer) const { return buffers[buffer].storage == Buffer::kPlanes; }
+  double bytes(int buffer, int pixels = INT32_MAX) const {
+    return double(sizeof(float)) * buffers[buffer].channels * std::min(pixels, buffers[buffer].pixels);
+  }
 };
 
 // Chooses a layout for each tensor and operations for each node. It packs no weights, so it is cheap.
 Program lower(const Graph& graph, const Machine& machine);
-
-// Range `part` of `parts` near-equal ones that cover [0, total) and start at multiples of `unit`.
-inline Range share(int total, int unit, int part, int parts) {
-  const int64_t units = divide_up(total, unit);
-  const auto start = [&](int i) {
-    return static_cast<int>(std::min<int64_t>(total, divide_up<int64_t>(units * i, parts) * unit));
-  };
-  return {start(part), start(part + 1)};
-}
 
 }  // namespace tfsparse

@@ -39,7 +39,8 @@ Shape convolved(Node& node, const Shape& in) {
       !in.empty() && (depthwise ? filter[0] == 1 && filter[3] % in.back() == 0 : filter.back() == in.back()),
       "a filter of shape ", filter, " does not match an input of shape ", in);
   const int channels = depthwise ? filter[3] : filter[0];
-  require(depthwise || channels <= kMaxOutputChannels, "it has more than ", kMaxOutputChannels, " output channels");
+  require(depthwise || channels <= kMaxOutputChannels, "it has more than ", kMaxOutputChannels,
+          " output channels");
   if (node.bias)
     require(elements(node.bias->shape()) == channels, "expected ", channels, " biases, got shape ",
             node.bias->shape());

@@ -27,17 +27,22 @@ SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors,
   const double width = std::max(vectors, 1) / double(tiles);
   const double steps = filter.occupied_blocks(block) / rows, groups = double(filter.rows()) / block / rows;
   const double weight_loads = block == 1 && rows >= 4 && layout.vectors ? rows / 4 : rows * block;
-  const size_t column_bytes = sizeof(float) * (layout.vectors ? round_up(tile * machine.kernels->lanes, 16) : 1);
+  const size_t column_bytes =
+      sizeof(float) * (layout.vectors ? round_up(tile * machine.kernels->lanes, 16) : 1);
   const double cached_columns = kL1Share * machine.caches.l1 / column_bytes;
 
   // Either every run fits in L1, or one run fewer nearly does, or the arithmetic hides loading from L2.
-  const int fitting = static_cast<int>(std::ceil(columns / cached_columns)), fewest = divide_up(columns, UINT16_MAX);
+  const int fitting = static_cast<int>(std::ceil(columns / cached_columns)),
+            fewest = divide_up(columns, UINT16_MAX);
   layout.cycles = INFINITY;
   for (int runs : {fitting, fitting - 1, fewest}) {
     runs = std::max(runs, fewest);
     const double missed = std::clamp(1.5 * (1 - cached_columns * runs / columns), 0.0, 1.0);
-    const double loads = rows * width * (kL1Load + missed * (kL2Load - kL1Load)) + (weight_loads + 1) * kL1Load + kWeight * rows * block;
-    const double step = (rows > 4 ? 1.08 : 1) * std::max({loads, kMultiplyAdd * rows * width * block + 0.1 * loads, kLatency + 1, 1.1 * rows});
+    const double loads = rows * width * (kL1Load + missed * (kL2Load - kL1Load)) +
+                         (weight_loads + 1) * kL1Load + kWeight * rows * block;
+    const double step =
+        (rows > 4 ? 1.08 : 1) *
+        std::max({loads, kMultiplyAdd * rows * width * block + 0.1 * loads, kLatency + 1, 1.1 * rows});
     const double group = kGroup + rows * block * (0.5 + kOut * width);
     const double cycles = tiles * (steps * step + runs * (groups * group + 100) + columns * width);
     if (cycles < layout.cycles) layout = {block, rows, layout.vectors, runs, cycles};
@@ -54,13 +59,16 @@ Csr in_blocks(Csr csr, int block) {
   for (size_t row = 0; row + 1 < csr.starts.size(); row += block) {
     int next[kMaxGroupChannels];
     std::copy_n(&csr.starts[row], block, next);
-    const auto column_of = [&](int b) { return next[b] < csr.starts[row + b + 1] ? csr.columns[next[b]] : INT32_MAX; };
+    const auto column_of = [&](int b) {
+      return next[b] < csr.starts[row + b + 1] ? csr.columns[next[b]] : INT32_MAX;
+    };
     while (true) {
       int column = INT32_MAX;
       for (int b = 0; b < block; ++b) column = std::min(column, column_of(b));
       if (column == INT32_MAX) break;
       merged.columns.push_back(column);
-      for (int b = 0; b < block; ++b) merged.values.push_back(column_of(b) == column ? csr.values[next[b]++] : 0);
+      for (int b = 0; b < block; ++b)
+        merged.values.push_back(column_of(b) == column ? csr.values[next[b]++] : 0);
     }
     merged.starts.push_back(static_cast<int>(merged.columns.size()));
   }
@@ -115,9 +123,9 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
   std::vector<int> next = matrix.starts;
   size_t groups = 0, steps = 0;
   for (int part = 0; part < parts; ++part) {
-    const Range channels = share(filter.rows(), kSpmmChannelUnit, part, parts);
+    const Range channels = share({0, filter.rows()}, kChannelUnit, part, parts);
     for (int run = 0; run < layout.runs; ++run) {
-      const Range columns = share(filter.columns(), 1, run, layout.runs);
+      const Range columns = share({0, filter.columns()}, 1, run, layout.runs);
       const bool first = run == 0, last = run + 1 == layout.runs;
       std::vector<Piece> pieces;
       pieces.reserve(channels.size() / block);
@@ -130,8 +138,7 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
       while (pieces.size() % rows) pieces.push_back(pieces.back());
       for (size_t i = 0; i < pieces.size(); i += rows) steps += pieces[i].length;
       groups += pieces.size() / rows;
-      runs_.push_back(
-          {columns.begin, static_cast<int>(pieces.size() / rows), first, last, nullptr, nullptr});
+      runs_.push_back({columns.begin, static_cast<int>(pieces.size() / rows), first, last, nullptr, nullptr});
       orders.push_back(std::move(pieces));
     }
   }
@@ -150,9 +157,11 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
         const auto [row, start, length] = group[r];
         indices[r] = static_cast<uint16_t>(row * block);
         for (int step = 0; step < length; ++step)
-          indices[(2 + step) * rows + r] = static_cast<uint16_t>(matrix.columns[start + step] - run.first_column);
+          indices[(2 + step) * rows + r] =
+              static_cast<uint16_t>(matrix.columns[start + step] - run.first_column);
         for (int b = 0; b < block; ++b)
-          for (int step = 0; step < length; ++step) values[(step * rows + r) * block + b] = matrix.values[(start + step) * block + b];
+          for (int step = 0; step < length; ++step)
+            values[(step * rows + r) * block + b] = matrix.values[(start + step) * block + b];
       }
       indices += (2 + group->length) * rows;
       values += group->length * rows * block;

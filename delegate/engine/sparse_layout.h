@@ -15,8 +15,6 @@
 
 namespace tfsparse {
 
-constexpr int kSpmmChannelUnit = 16;
-
 struct SparseLayout {
   int block, rows, vectors;  // As in SpmmParams.
   int runs;

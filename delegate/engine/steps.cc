@@ -1,72 +1,88 @@
 #include "engine/steps.h"
 
-#include <algorithm>
-
-#include "engine/arena.h"
+#include "engine/ops.h"
+#include "engine/slab_memory.h"
 
 namespace tfsparse {
 namespace {
 
-// An odd number of cache lines, so that the same pixels of successive channels fall into different sets.
-ptrdiff_t plane_stride(int pixels) { return (divide_up<size_t>(pixels, kLineFloats) | 1) * kLineFloats; }
-
 class Builder {
  public:
-  Builder(const Program& program, const Schedule& schedule, const Machine& machine)
-      : program_(program), stages_(schedule.stages), machine_(machine), homes_(program.buffers.size()) {
-    for (size_t stage = 0; stage < stages_.size(); ++stage)
-      for (int op = stages_[stage].first; op <= stages_[stage].last; ++op) {
-        for (const Ref& input : program.ops[op].inputs) {
-          Home& home = homes_[input.buffer];
-          home.last_op = op;
-          home.margin = std::max(home.margin, program.ops[op].margin);
-        }
-        for (const Ref& ref : refs(program.ops[op])) homes_[ref.buffer].last_stage = static_cast<int>(stage);
-      }
+  Builder(const Program& program, const Machine& machine)
+      : program_(program),
+        machine_(machine),
+        partition_(partition(program, machine)),
+        segment_of_(program.ops.size()) {
+    for (size_t index = 0; index < partition_.segments.size(); ++index) {
+      const Segment& segment = partition_.segments[index];
+      std::fill(segment_of_.begin() + segment.first, segment_of_.begin() + segment.last + 1, index);
+      for (const Swap& swap : swaps_after(segment, program, partition_)) swaps_.push_back(swap);
+    }
   }
 
   Steps run() && {
-    for (size_t stage = 0; stage < stages_.size(); ++stage) add_phase(static_cast<int>(stage));
-    steps_.arena_size = arena_.size();
+    place_shared();
+    steps_.phases.assign(partition_.segments.size(), Phase(machine_.threads));
+    for (int slab = 0; slab < machine_.threads; ++slab) add_slab(slab);
+    steps_.arena_sizes.push_back(shared_size_);
+    for (Phase& phase : steps_.phases)
+      while (phase.back().empty()) phase.pop_back();
+    bind_kernels();
     return std::move(steps_);
   }
 
  private:
-  struct Home {
-    int last_op = 0, last_stage = 0;
-    size_t margin = 0;
-    bool placed = false;
-    int maker = -1;  // If it exists only a band at a time.
-    ptrdiff_t offset = 0, stride = 0;
-  };
+  const Segment& segment_with(int op) const { return partition_.segments[segment_of_[op]]; }
 
-  static std::vector<Ref> refs(const Op& op) {
-    std::vector<Ref> all = op.inputs;
-    all.push_back(op.output);
-    return all;
+  // Flat buffers, then the mailboxes of swaps. Those are never reused, so their lines keep one writer.
+  void place_shared() {
+    // Slabs keep in step only at the ends of segments.
+    const auto earliest = [&](int op) {
+      return segment_with(op).split == Split::kNone ? op : segment_with(op).first;
+    };
+    const auto latest = [&](int op) {
+      return segment_with(op).split == Split::kNone ? op : segment_with(op).last;
+    };
+    const std::vector<size_t> margin_of = margins(program_);
+    flat_offsets_.assign(program_.buffers.size(), -1);
+    ArenaPlan plan;
+    for (int op = 0; op < static_cast<int>(program_.ops.size()); ++op) {
+      const int index = program_.ops[op].output.buffer;
+      const Buffer& buffer = program_.buffers[index];
+      if (buffer.storage != Buffer::kFlat || flat_offsets_[index] >= 0) continue;
+      const size_t margin = margin_of[index];
+      flat_offsets_[index] = margin + plan.place(buffer.pixels + 2 * margin, earliest(op),
+                                                 latest(std::max(op, buffer.last_reader)));
+    }
+    shared_size_ = plan.size();
+    for (const Swap& swap : swaps_) {
+      const ptrdiff_t stride = swap.box.pixels.size();
+      const ptrdiff_t origin = shared_size_ - swap.box.channels.begin * stride - swap.box.pixels.begin;
+      mailboxes_.push_back({Place::kArena, machine_.threads, origin, stride});
+      shared_size_ += round_up<size_t>(swap.box.channels.size() * stride, 16 * kLineFloats);
+    }
   }
 
-  int first_vector(Range pixels) const { return pixels.begin - pixels.begin % machine_.kernels->lanes; }
-
-  void house(int buffer, int pixels, ArenaPlan& plan, int now, int until) {
-    Home& home = homes_[buffer];
-    if (home.placed || program_.buffers[buffer].storage > Buffer::kFlat) return;
-    const size_t margin = round_up(home.margin, kLineFloats) + 3 * kLineFloats;
-    home.placed = true;
-    home.stride = plane_stride(pixels);
-    home.offset =
-        margin + plan.place(program_.buffers[buffer].channels * home.stride + 2 * margin, now, until);
+  std::vector<BandedStage> stages_of(const Slab& slab) const {
+    std::vector<BandedStage> stages;
+    for (const Segment& segment : partition_.segments) {
+      for (const Stage& stage : schedule(program_, segment, slab, machine_)) {
+        stages.push_back({stage, {}});
+        for (int band = 0; band < stage.bands; ++band)
+          stages.back().bands.push_back(band_pixels(program_, stage, slab, band, machine_));
+      }
+    }
+    return stages;
   }
 
-  Place place_of(const Ref& ref, const Stage& stage, const std::vector<Range>& band) const {
+  Place place_of(const Ref& ref, int slab, const Home& home, int first_pixel) const {
     const Buffer& buffer = program_.buffers[ref.buffer];
-    const Home& home = homes_[ref.buffer];
     switch (buffer.storage) {
       case Buffer::kPlanes:
-        if (home.maker < 0) return {Place::kArena, 0, home.offset, home.stride};
-        return {Place::kScratch, 0, home.offset - first_vector(band[home.maker - stage.first]), home.stride};
+        return {Place::kArena, slab, home.offset - first_pixel + first_pixel % machine_.kernels->lanes,
+                home.stride};
       case Buffer::kFlat:
-        return {Place::kArena, 0, home.offset + ref.offset, ref.stride};
+        return {Place::kArena, machine_.threads, flat_offsets_[ref.buffer] + ref.offset, ref.stride};
       case Buffer::kInput:
         return {Place::kInput, buffer.index, ref.offset, ref.stride};
       case Buffer::kOutput:
@@ -77,61 +93,81 @@ class Builder {
     return {Place::kConstant, buffer.index, ref.offset, ref.stride};
   }
 
-  void add_phase(int now) {
-    const Stage& stage = stages_[now];
-    std::vector<std::vector<Range>> bands;
-    for (int band = 0; band < stage.bands; ++band)
-      bands.push_back(band_ranges(program_, stage, band, machine_));
+  void add_slab(int slab) {
+    const std::vector<BandedStage> stages = stages_of(partition_.slabs[slab]);
+    const SlabMemory memory = plan_memory(program_, slab, stages, swaps_, partition_, machine_);
+    steps_.arena_sizes.push_back(memory.size);
 
-    ArenaPlan scratch;
-    for (int i = stage.first; i <= stage.last; ++i) {
-      const Op& op = program_.ops[i];
-      int pixels = 0;
-      for (const auto& band : bands)
-        pixels = std::max(pixels, band[i - stage.first].end - first_vector(band[i - stage.first]));
-      steps_.kernels.push_back(op.bind(pixels, stage.parts));
-      if (getenv("K_V"))
-        steps_.kernels.back().kernel += " [s" + text(now) + " b" + text(stage.bands) + " p" +
-                                        text(stage.parts) + "] " + text(op.channels) + "x" + text(op.pixels) +
-                                        " est " + text(int(op.cycles(op.pixels) / 4400));
-      Home& home = homes_[op.output.buffer];
-      if (i < stage.last) {
-        home.maker = i;
-        house(op.output.buffer, pixels, scratch, i, home.last_op);
-      } else {
-        house(op.output.buffer, program_.buffers[op.output.buffer].pixels, arena_, now, home.last_stage);
+    const auto add_swaps = [&](bool receiving) {
+      for (size_t i = 0; i < swaps_.size(); ++i) {
+        const auto& [op, from, to, box] = swaps_[i];
+        if ((receiving ? to : from) != slab) continue;
+        const Ref& ref = program_.ops[op].output;
+        std::vector places{
+            place_of(ref, slab, memory.homes[ref.buffer], memory.homes[ref.buffer].pixels.begin),
+            mailboxes_[i]};
+        if (receiving) std::swap(places[0], places[1]);
+        steps_.phases[segment_of_[op] + receiving][slab].push_back(
+            {op, static_cast<int>(program_.ops.size()), box, 0, places});
       }
-    }
+    };
 
-    Phase phase{{}, arena_.place(scratch.size() * machine_.threads, now, now), scratch.size()};
-    for (const std::vector<Range>& band : bands)
-      for (int part = 0; part < stage.parts; ++part) {
-        std::vector<Step>& job = phase.jobs.emplace_back();
+    add_swaps(true);
+    for (const auto& [stage, bands] : stages) {
+      for (const std::vector<Range>& band : bands) {
         for (int i = stage.first; i <= stage.last; ++i) {
-          const Op& op = program_.ops[i];
-          job.push_back({i,
-                         band[i - stage.first],
-                         share(op.channels, std::max(op.channel_unit, 1), part, stage.parts),
-                         part,
-                         {}});
-          for (const Ref& ref : refs(op)) job.back().places.push_back(place_of(ref, stage, band));
+          const int part = segment_with(i).split == Split::kChannels ? slab : 0;
+          Step step{i, i, {band[i - stage.first], partition_.slabs[slab].computed[i].channels}, part, {}};
+          if (step.box.empty()) continue;
+          const auto add_place = [&, first = stage.first](const Ref& ref) {
+            const Home& home = memory.homes[ref.buffer];
+            const Range held = home.band_maker < 0 ? home.pixels : band[home.band_maker - first];
+            step.places.push_back(place_of(ref, slab, home, held.begin));
+          };
+          for (const Ref& input : program_.ops[i].inputs) add_place(input);
+          add_place(program_.ops[i].output);
+          steps_.phases[segment_of_[i]][slab].push_back(std::move(step));
+          if (slab == 0)
+            dbg_[i] = " [g" + text(segment_of_[i]) + "NPC"[int(segment_with(i).split)] + " s" +
+                      text(stage.first) + " b" + text(stage.bands) + "] ";
         }
       }
-    steps_.phases.push_back(std::move(phase));
+    }
+    add_swaps(false);
   }
 
+  // Weights are packed for the widest band that they will meet.
+  void bind_kernels() {
+    std::vector<int> widest(program_.ops.size() + 1);
+    for (const Phase& phase : steps_.phases)
+      for (const std::vector<Step>& job : phase)
+        for (const Step& step : job)
+          widest[step.kernel] = std::max(
+              widest[step.kernel], step.box.pixels.size() + step.box.pixels.begin % machine_.kernels->lanes);
+    for (int op = 0; op < static_cast<int>(program_.ops.size()); ++op) {
+      steps_.kernels.push_back(program_.ops[op].bind(
+          widest[op], segment_with(op).split == Split::kChannels ? machine_.threads : 1));
+      if (const Op& o = program_.ops[op]; getenv("K_V"))
+        steps_.kernels.back().kernel += dbg_[op] + text(o.channels) + "x" + text(o.pixels) + " est " +
+                                        text(int(o.cycles(o.pixels) / 4400));
+    }
+    steps_.kernels.push_back(stack_op({INT32_MAX}, {}, machine_).bind(0, 0));
+  }
+
+  std::string dbg_[4000];
   const Program& program_;
-  const std::vector<Stage>& stages_;
   const Machine& machine_;
-  std::vector<Home> homes_;  // By buffer.
-  ArenaPlan arena_;
+  const Partition partition_;
+  std::vector<size_t> segment_of_;  // By operation.
+  std::vector<Swap> swaps_;
+  std::vector<Place> mailboxes_;         // By swap.
+  std::vector<ptrdiff_t> flat_offsets_;  // By buffer.
+  size_t shared_size_ = 0;
   Steps steps_;
 };
 
 }  // namespace
 
-Steps make_steps(const Program& program, const Schedule& schedule, const Machine& machine) {
-  return Builder(program, schedule, machine).run();
-}
+Steps make_steps(const Program& program, const Machine& machine) { return Builder(program, machine).run(); }
 
 }  // namespace tfsparse

@@ -1,37 +1,35 @@
-// The last pass: a scheduled program becomes steps with addresses, and its weights are packed.
+// The last pass: a program is divided and scheduled, its buffers get addresses, and its weights are packed.
 #pragma once
 
 #include <vector>
 
 #include "engine/program.h"
-#include "engine/schedule.h"
 
 namespace tfsparse {
 
 struct Place {
-  enum Space { kArena, kScratch, kInput, kOutput, kConstant } space;
-  int index;  // Of an input, output or constant.
+  enum Space { kArena, kInput, kOutput, kConstant } space;
+  int index;  // Of an arena, input, output or constant.
   ptrdiff_t offset, stride;
 };
 
 struct Step {
   int op;
-  Range pixels, channels;
+  int kernel;  // The operation's own, or the one that copies between slabs.
+  Box box;
   int part;
   std::vector<Place> places;  // The inputs, then the output.
 };
 
-struct Phase {
-  std::vector<std::vector<Step>> jobs;  // Independent of each other.
-  size_t scratch_offset, scratch_size;  // In the arena, where each thread has its own.
-};
+// A list of steps for each slab. They can run at the same time.
+using Phase = std::vector<std::vector<Step>>;
 
 struct Steps {
   std::vector<Phase> phases;
-  std::vector<Bound> kernels;  // By operation.
-  size_t arena_size;
+  std::vector<Bound> kernels;       // By operation, then the copy.
+  std::vector<size_t> arena_sizes;  // One for each slab, then one for what they share.
 };
 
-Steps make_steps(const Program& program, const Schedule& schedule, const Machine& machine);
+Steps make_steps(const Program& program, const Machine& machine);
 
 }  // namespace tfsparse

@@ -8,8 +8,6 @@
 namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
-constexpr int kChunk = 256;  // Vectors whose masks are built at a time, and then serve every channel.
-
 template <int K>
 struct Masks {
   Mask row[K];     // Lanes whose tap in this filter row is inside the plane.
@@ -25,7 +23,7 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
   const bool lead = begin % width != 0 && begin >= work.begin - P;
   const bool trail = end < params.y.out * width && end % width != 0;
   const int vectors = (end - begin) / kLanes;
-  Masks<K> storage[kChunk + 2];
+  Masks<K> storage[kDepthwiseVectors + 2];
   Masks<K>* const masks = storage + 1;
   IVec x = (iota() + (begin + (width - 1) * kLanes)) % width;
   for (int i = -1, step = kLanes % width; i <= vectors; ++i) {
@@ -75,7 +73,8 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
     const auto take_in = [&](ptrdiff_t i, Sums next) TFSPARSE_LAMBDA {
       unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
         constexpr int c = k.value;
-        next.of[P] = add_where(fetch(masks[i].column[c]), next.of[P], slide<kLanes - P + c>(held.of[c], next.of[c]));
+        next.of[P] =
+            add_where(fetch(masks[i].column[c]), next.of[P], slide<kLanes - P + c>(held.of[c], next.of[c]));
       });
       held = next;
     };
@@ -107,8 +106,9 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
 
 void depthwise_flat(const WindowParams& params, const Work& work) {
   const int end = round_up(work.end);
-  for (int begin = round_down(work.begin); begin < end; begin += kChunk * kLanes)
-    (params.x.size == 3 ? chunk<3> : chunk<5>)(params, work, begin, smaller(end, begin + kChunk * kLanes));
+  for (int begin = round_down(work.begin); begin < end; begin += kDepthwiseVectors * kLanes)
+    (params.x.size == 3 ? chunk<3> : chunk<5>)(params, work, begin,
+                                               smaller(end, begin + kDepthwiseVectors * kLanes));
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

@@ -5,8 +5,6 @@
 namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
-constexpr int kChunk = 32;  // Strips whose masks are built at a time, and then serve every channel.
-
 template <int K, int S>
 void convolve(const WindowParams& params, const Work& work, int x_begin, int x_last) {
   constexpr int kOpen = (K + S - 1) / S;  // Output rows in progress.
@@ -16,9 +14,10 @@ void convolve(const WindowParams& params, const Work& work, int x_begin, int x_l
   const int before = params.x.before;
   const ptrdiff_t begin = work.begin, end = work.end;
   const Clamp<> clamp(params.activation);
-  Mask masks[kChunk][K];
+  Mask masks[kDepthwiseStrips][K];
   for (int x = x_begin; x <= x_last; x += kLanes)
-    for (int k = 0; k < K; ++k) masks[(x - x_begin) / kLanes][k] = within((iota() + x) * S + (k - before), in_width);
+    for (int k = 0; k < K; ++k)
+      masks[(x - x_begin) / kLanes][k] = within((iota() + x) * S + (k - before), in_width);
 
   for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
     const float* const weights = params.weights + channel * (K * K + 1);
@@ -88,8 +87,10 @@ void convolve(const WindowParams& params, const Work& work, int x_begin, int x_l
 
 void depthwise_rows(const WindowParams& params, const Work& work) {
   const bool every = params.x.stride == 1;
-  const auto kernel = params.x.size == 3 ? (every ? convolve<3, 1> : convolve<3, 2>) : (every ? convolve<5, 1> : convolve<5, 2>);
-  for (int x = last_strip(params.x.out); x >= 0; x -= kChunk * kLanes) kernel(params, work, larger(0, x - (kChunk - 1) * kLanes), x);
+  const auto kernel = params.x.size == 3 ? (every ? convolve<3, 1> : convolve<3, 2>)
+                                         : (every ? convolve<5, 1> : convolve<5, 2>);
+  for (int x = last_strip(params.x.out); x >= 0; x -= kDepthwiseStrips * kLanes)
+    kernel(params, work, larger(0, x - (kDepthwiseStrips - 1) * kLanes), x);
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

@@ -72,6 +72,10 @@ struct WindowParams {
   Activation activation;
 };
 
+// The depthwise kernels build masks for so many vectors or strips, which then serve every channel. On no more
+// than that, they finish each channel before they start the next.
+constexpr int kDepthwiseVectors = 512, kDepthwiseStrips = 32;
+
 struct MatVecParams {
   int columns;
   const float* weights;
@@ -104,6 +108,12 @@ struct ResizeParams {
 
 struct DepthToSpaceParams {
   int block, in_width, channels;
+};
+
+// Output pixel i is the sum of input pixels i * stripe onwards.
+struct SumParams {
+  int pixels, stripe;
+  float scale;
 };
 
 struct SoftmaxParams {
@@ -140,10 +150,10 @@ struct Kernels {
   Kernel<WindowParams> unfold;  // Output channel (tap, c) is input channel c as that tap sees it.
   Kernel<ResizeParams> resize;
   Kernel<DepthToSpaceParams> depth_to_space;
+  Kernel<SumParams> sum_stripes;
 
   // Kernels with one output per channel, or for softmax one row.
   Kernel<MatVecParams> matvec;
-  Kernel<int> mean;  // Given the input's pixel count.
   Kernel<SoftmaxParams> softmax;
 
   // Runs independent multiply-adds, to measure the peak rate. Returns how many.

@@ -34,20 +34,25 @@ void matvec(const MatVecParams& params, const Work& work) {
   finish(params.activation, work.out.data + work.channel_begin, work.channel_end - work.channel_begin);
 }
 
-void mean(const int& pixel_count, const Work& work) {
+void sum_stripes(const SumParams& params, const Work& work) {
   constexpr int kChains = 4;
-  const int pixels = pixel_count, whole = round_down(pixels - 1);
-  const Mask tail = within(iota(), pixels - whole);
-  for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
-    const float* const in = plane(work.in[0], channel);
-    Vec total[kChains] = {keep(tail, load(in + whole))};
-    int i = 0;
-    for (; i + kChains * kLanes <= whole; i += kChains * kLanes) {
-      TFSPARSE_UNROLL
-      for (int c = 0; c < kChains; ++c) total[c] += load(in + i + c * kLanes);
+  const View from = work.in[0], to = work.out;
+  const float scale = params.scale;
+  for (int stripe = work.begin; stripe < work.end; ++stripe) {
+    const int begin = stripe * params.stripe, pixels = smaller(params.stripe, params.pixels - begin);
+    const int whole = round_down(pixels - 1);
+    const Mask tail = within(iota(), pixels - whole);
+    for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+      const float* const in = plane(from, channel) + begin;
+      Vec total[kChains] = {keep(tail, load(in + whole))};
+      int i = 0;
+      for (; i + kChains * kLanes <= whole; i += kChains * kLanes) {
+        TFSPARSE_UNROLL
+        for (int c = 0; c < kChains; ++c) total[c] += load(in + i + c * kLanes);
+      }
+      for (; i < whole; i += kLanes) total[1] += load(in + i);
+      plane(to, channel)[stripe] = sum((total[0] + total[1]) + (total[2] + total[3])) * scale;
     }
-    for (; i < whole; i += kLanes) total[1] += load(in + i);
-    work.out.data[channel] = sum((total[0] + total[1]) + (total[2] + total[3])) / pixels;
   }
 }
 

@@ -10,7 +10,8 @@ TFSPARSE_INLINE T* offset(T* pointer, size_t bytes) {
 }
 
 // Reads a run's indices, R at a time and some way ahead of their use. An index that is loaded where it is
-// needed queues behind the vector loads before it, and those after it then wait: that costs a fifth of the speed.
+// needed queues behind the vector loads before it, and those after it then wait: that costs a fifth of the
+// speed.
 template <int R>
 class IndexReader {
  public:
@@ -57,7 +58,8 @@ TFSPARSE_INLINE V weight(const float* values) {
     return splat<V>(values[I]);
 }
 
-__attribute__((noinline)) void curve_group(Curve curve, const uint16_t* rows, int count, int block, View out, int pixels) {
+__attribute__((noinline)) void curve_group(Curve curve, const uint16_t* rows, int count, int block, View out,
+                                           int pixels) {
   // A short group repeats its last row.
   for (int r = 0; r < count && (r == 0 || rows[r] != rows[r - 1]); ++r)
     for (int b = 0; b < block; ++b) apply_curve(curve, plane(out, rows[r] + b), pixels);
@@ -68,7 +70,8 @@ template <class V, int B, int R, int T>
 void tile(const SpmmParams& params, const SparseRun& run, const Work& work, int pixel) {
   constexpr int L = sizeof(V) / sizeof(float);
   const bool first = run.first, last = run.last, residual = last && params.residual;
-  const bool clamped = last && (params.activation.low > -__builtin_inff() || params.activation.high < __builtin_inff());
+  const bool clamped =
+      last && (params.activation.low > -__builtin_inff() || params.activation.high < __builtin_inff());
   const bool curved = L > 1 && last && params.activation.curve != Curve::kNone;
   const size_t in_stride = work.in[0].stride * sizeof(float), out_stride = work.out.stride * sizeof(float);
   const float* const in = plane(work.in[0], run.first_column) + pixel;
@@ -106,7 +109,8 @@ void tile(const SpmmParams& params, const SparseRun& run, const Work& work, int 
         constexpr int kRow = r.value * B;
         const float* const x = offset(in, columns[r.value] * in_stride);
         V w[B];
-        unrolled<B>([&](auto b) TFSPARSE_LAMBDA { w[b.value] = weight<V, B, R * B, kRow + b.value>(values); });
+        unrolled<B>([&](auto b)
+                        TFSPARSE_LAMBDA { w[b.value] = weight<V, B, R * B, kRow + b.value>(values); });
         TFSPARSE_UNROLL
         for (int t = 0; t < T; ++t) {
           const V pixels = B > 1 ? load_once<V>(x + t * L) : load<V>(x + t * L);

@@ -42,7 +42,7 @@ constexpr Kernels table() {
   k.resize = resize;
   k.depth_to_space = depth_to_space;
   k.matvec = matvec;
-  k.mean = mean;
+  k.sum_stripes = sum_stripes;
   k.softmax = softmax;
   k.multiply_adds = multiply_adds;
   return k;

@@ -20,7 +20,7 @@ void from_planes(const int&, const Work&);
 void resize(const ResizeParams&, const Work&);
 void depth_to_space(const DepthToSpaceParams&, const Work&);
 void matvec(const MatVecParams&, const Work&);
-void mean(const int&, const Work&);
+void sum_stripes(const SumParams&, const Work&);
 void softmax(const SoftmaxParams&, const Work&);
 
 void apply_curve(Curve curve, float* data, int count);

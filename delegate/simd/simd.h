@@ -69,7 +69,8 @@ TFSPARSE_INLINE V load_once(const float* from) {
   return value;
 }
 
-// Hides where an integer or an address came from. Loads near that address are then a register plus a constant.
+// Hides where an integer or an address came from. Loads near that address are then a register plus a
+// constant.
 template <class T>
 TFSPARSE_INLINE T pinned(T value) {
   if constexpr (sizeof value <= sizeof(void*)) asm volatile("" : "+r"(value));

@@ -94,7 +94,7 @@ void test_engine(const Kernels* kernels) {
   for (const int threads : {1, 2, 3}) {
     for (const size_t l2 : {1 << 20, 64 << 10}) {
       ThreadPool pool(threads);
-      Engine engine(network.graph, {kernels, {32 << 10, l2}, threads}, pool);
+      Engine engine(network.graph, {kernels, {32 << 10, l2}, threads, l2 < (1 << 20) ? 1 : 50}, pool);
       std::vector<float> result(elements(engine.output_shapes()[0]));
       const float* const input = image.data();
       float* const output = result.data();

@@ -24,11 +24,9 @@ Operands::Operands(const Model& model) : model_(model), makers_(model.tensors.si
   for (size_t i = 0; i < model.tensors.size(); ++i) {
     const ModelTensor& t = model.tensors[i];
     if (!t.sparse) continue;
-    try {
+    in_context("sparse tensor " + text(i) + " ('" + t.name + "') is malformed", [&] {
       if (!floats(static_cast<int>(i))) validate(*t.sparse, t.shape, value_count(t));
-    } catch (const Error& error) {
-      fail("sparse tensor ", i, " ('", t.name, "') is malformed: ", error.what());
-    }
+    });
   }
 }
 

@@ -13,13 +13,13 @@ bool choice(const std::string& key, const std::string& value, const char* off, c
   return value == on;
 }
 
-size_t kilobytes(const std::string& key, const std::string& value) {
-  constexpr size_t kMost = 1 << 20;
-  size_t count = 0;
+int number(const std::string& key, const std::string& value, int least) {
+  constexpr int kMost = 1'000'000;
+  int parsed = -1;
   const char* const end = value.data() + value.size();
-  require(std::from_chars(value.data(), end, count).ptr == end && count >= 1 && count <= kMost, "option ",
-          key, " cannot be '", value, "'; valid values: 1 to ", kMost);
-  return count << 10;
+  require(std::from_chars(value.data(), end, parsed).ptr == end && parsed >= least && parsed <= kMost,
+          "option ", key, " cannot be '", value, "'; valid values: ", least, " to ", kMost);
+  return parsed;
 }
 
 }  // namespace
@@ -35,9 +35,11 @@ Options parse_options(const std::vector<std::pair<std::string, std::string>>& pa
     else if (key == "profile")
       options.profile = choice(key, value, "0", "1");
     else if (key == "cache_kb")
-      options.machine.caches.l2 = kilobytes(key, value);
+      options.machine.caches.l2 = size_t{1024} * number(key, value, 1);
+    else if (key == "sync_ns")
+      options.machine.sync_ns = number(key, value, 0);
     else
-      fail("unknown option '", key, "'; valid options: isa, take, profile, cache_kb");
+      fail("unknown option '", key, "'; valid options: isa, take, profile, cache_kb, sync_ns");
   }
   options.machine.kernels = &kernels_named(isa);
   return options;

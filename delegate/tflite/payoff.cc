@@ -38,7 +38,9 @@ double expected_speedup(Graph graph, const Machine& machine) {
   infer_shapes(graph);
   double stock = 0;
   for (const Node& node : graph.nodes) stock += stock_cycles(node, graph, machine.kernels->lanes);
-  if (getenv("K_E")) printf("est stock %.3f ours %.3f\n", stock / 4.35e6, estimate_cycles(graph, machine) / 4.35e6), fflush(stdout);
+  if (getenv("K_E"))
+    printf("est stock %.3f ours %.3f\n", stock / 4.35e6, estimate_cycles(graph, machine) / 4.35e6),
+        fflush(stdout);
   return stock / (estimate_cycles(std::move(graph), machine) + kCallCycles);
 }
 

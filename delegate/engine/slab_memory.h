@@ -1,0 +1,35 @@
+// Where one slab keeps its planes.
+#pragma once
+
+#include <vector>
+
+#include "engine/arena.h"
+#include "engine/schedule.h"
+#include "engine/swaps.h"
+
+namespace tfsparse {
+
+// What a slab runs: its stages in order, and for each the pixels of its operations, band by band.
+struct BandedStage {
+  Stage stage;
+  std::vector<std::vector<Range>> bands;
+};
+
+struct Home {
+  ptrdiff_t offset = 0, stride = 0;
+  Range pixels;  // Those that it holds, from a whole vector on; for a band, as many as the largest has.
+  int band_maker = -1;  // The operation whose band it holds, if it never exists whole.
+};
+
+struct SlabMemory {
+  std::vector<Home> homes;  // By buffer.
+  size_t size;
+};
+
+// How far before and after a buffer its readers may stray, in floats.
+std::vector<size_t> margins(const Program& program);
+
+SlabMemory plan_memory(const Program& program, int slab, const std::vector<BandedStage>& stages,
+                       const std::vector<Swap>& swaps, const Partition& partition, const Machine& machine);
+
+}  // namespace tfsparse
