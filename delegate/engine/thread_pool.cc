@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -55,8 +56,7 @@ class ThreadPool::Crew {
     const uint64_t threads = shares_.size();
     const auto start = [&](uint64_t thread) { return (count * thread + threads - 1) / threads; };
     // Job 0 is ours without claiming it.
-    for (uint64_t t = threads; t-- > 0;)
-      shares_[t].jobs.store(start(t + 1) << 32 | (t ? start(t) : 1), std::memory_order_release);
+    for (uint64_t t = threads; t-- > 0;) shares_[t].jobs.store(start(t + 1) << 32 | (t ? start(t) : 1));
     wake();
     perform(0, 0);
     while (take_one(0)) continue;
@@ -69,6 +69,8 @@ class ThreadPool::Crew {
     std::atomic<uint64_t> jobs{0};  // The next in the low half, the end in the high half.
   };
 
+  static bool is_open(uint64_t jobs) { return (jobs & UINT32_MAX) < jobs >> 32; }
+
   void perform(int thread, int index) {
     call_(job_, thread, index);
     unfinished_.fetch_sub(1, std::memory_order_release);
@@ -78,7 +80,7 @@ class ThreadPool::Crew {
   bool take_one(int thread) {
     for (size_t i = 0; i < shares_.size(); ++i) {
       std::atomic<uint64_t>& share = shares_[(thread + i) % shares_.size()].jobs;
-      for (uint64_t jobs = share.load(std::memory_order_relaxed); (jobs & UINT32_MAX) < jobs >> 32;) {
+      for (uint64_t jobs = share.load(std::memory_order_relaxed); is_open(jobs);) {
         // Others' jobs are taken from the far end.
         const uint64_t rest = i == 0 ? jobs + 1 : jobs - (uint64_t{1} << 32);
         if (share.compare_exchange_weak(jobs, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
@@ -107,7 +109,10 @@ class ThreadPool::Crew {
       if (wait_for_one(thread)) continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;
-      bell_.wait(lock, [&, seen = wakeups_] { return wakeups_ != seen || stopping_; });
+      // Either this sees jobs that were just handed out, or whoever handed them out sees a sleeper.
+      const auto has_jobs = [](const Share& share) { return is_open(share.jobs); };
+      if (std::none_of(shares_.begin(), shares_.end(), has_jobs))
+        bell_.wait(lock, [&, seen = wakeups_] { return wakeups_ != seen || stopping_; });
       --sleepers_;
     }
   }
