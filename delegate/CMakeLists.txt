@@ -56,6 +56,7 @@ add_kernels(portable)
 # From TFLite's operators to the engine's graph, for every front end.
 add_library(translation STATIC tflite/operands.cc tflite/options.cc tflite/translate.cc)
 target_link_libraries(translation PUBLIC engine)
+add_subdirectory(standalone EXCLUDE_FROM_ALL)
 
 add_library(tfsparse_delegate SHARED tflite/claim.cc tflite/model.cc tflite/payoff.cc tflite/plugin.cc tflite/session.cc)
 set_target_properties(tfsparse_delegate PROPERTIES SUFFIX .so)
