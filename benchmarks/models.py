@@ -23,7 +23,11 @@ MEDIAPIPE = ROOT.parent / "shared" / "data" / "mediapipe"
 
 @dataclass(frozen=True)
 class Model:
-    """`sparsity` is in per cent. With `resizable`, the file's input is (None, None, None, 3)."""
+    """`sparsity` is in per cent. With `resizable`, the file's input is (None, None, None, 3).
+
+    With `padded`, it has the only form in which XNNPACK runs a network sparsely: a symmetric PAD
+    before each VALID convolution, in place of SAME padding.
+    """
 
     family: str
     sparsity: int = 0
@@ -32,6 +36,7 @@ class Model:
     block: int = 1
     resizable: bool = False
     int8: bool = False
+    padded: bool = False
 
     @property
     def name(self) -> str:
@@ -43,6 +48,7 @@ class Model:
             "{}x{}".format(*self.size) if self.size != (224, 224) else "",
             "resizable" if self.resizable else "",
             "int8" if self.int8 else "",
+            "padded" if self.padded else "",
         ]
         return "_".join(filter(None, parts))
 
@@ -87,7 +93,9 @@ def _architecture(model: Model) -> Any:
     from keras import Input, Sequential, applications, layers
 
     shape = (None, None, 3) if model.resizable else model.shape[1:]
-    common = {"input_shape": shape, "weights": None, "include_top": not model.resizable}
+    # On its sparse path, XNNPACK fails to prepare the classifier of V1, a convolution after the mean.
+    own_top = model.resizable or model.padded
+    common = {"input_shape": shape, "weights": None, "include_top": not own_top}
     network = {
         "v1": lambda: applications.MobileNet(alpha=model.width, **common),
         "v2": lambda: applications.MobileNetV2(alpha=model.width, **common),
@@ -97,7 +105,23 @@ def _architecture(model: Model) -> Any:
         "resnet18": lambda: _resnet18(shape),
         "layer": lambda: Sequential([Input(shape), layers.Conv2D(512, 1, activation="relu")]),
     }[model.family]()
-    return _with_classifier(network.input, network.output) if model.resizable else network
+    if model.padded:
+        network = _with_explicit_padding(network)
+    return _with_classifier(network.input, network.output) if own_top else network
+
+
+def _with_explicit_padding(network: Any) -> Any:
+    from keras import layers, models
+
+    def call(layer: Any, x: Any, **options: Any) -> Any:
+        if isinstance(layer, layers.ZeroPadding2D):
+            return x
+        if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D) and layer.kernel_size != (1, 1):
+            layer.padding = "valid"
+            x = layers.ZeroPadding2D(layer.kernel_size[0] // 2)(x)
+        return layer(x, **options)
+
+    return models.clone_model(network, call_function=call)
 
 
 def _with_classifier(image: Any, features: Any) -> Any:
