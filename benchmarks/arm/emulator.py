@@ -1,0 +1,77 @@
+"""Runs models in the aarch64 LiteRT under qemu, and records which instructions one inference executes."""
+
+import json
+import subprocess
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+
+from tfsparse.benchmark import first_run, max_difference
+
+CPU = "cortex-a76"
+STEP = 4  # Bytes per instruction.
+
+
+@dataclass(frozen=True)
+class Job:
+    """Without a delegate library, stock LiteRT runs the model."""
+
+    model: Path
+    library: Path | None
+    options: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One inference. `difference` compares its outputs with those of stock LiteRT on the host."""
+
+    counts: Counter[int]  # By address.
+    code: dict[int, bytes]
+    maps: str  # The process's /proc/self/maps.
+    difference: float
+
+
+def trace(jobs: list[Job], root: Path, plugin: Path) -> list[Trace]:
+    """All jobs share one process, since Python takes seconds to start under qemu."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "jobs.json").write_text(json.dumps([asdict(job) for job in jobs], default=str))
+        expected = [_run_on_host(job.model, folder / f"{i}.inputs.npz") for i, job in enumerate(jobs)]
+        qemu = ["qemu-aarch64", "-cpu", CPU, "-L", str(root), "-plugin", f"{plugin},out={folder}/counts"]
+        guest = [str(root / "usr/bin/python3"), "-I", str(Path(__file__).with_name("guest.py")), name]
+        # OpenBLAS's idle threads would spin, and be counted.
+        subprocess.run([*qemu, "-E", "OPENBLAS_NUM_THREADS=1", *guest], check=True)
+
+        traces = []
+        stretches = (folder / "counts").read_text().strip().split("\n\n")
+        for i, (stretch, references) in enumerate(zip(stretches, expected, strict=True)):
+            with np.load(folder / f"{i}.outputs.npz") as outputs:
+                difference = max_difference(list(outputs.values()), references)
+            traces.append(Trace(*_instructions(stretch), (folder / f"{i}.maps").read_text(), difference))
+        return traces
+
+
+def _run_on_host(model: Path, inputs: Path) -> list[NDArray[Any]]:
+    """Stock LiteRT's outputs, for random values that it saves as `inputs`."""
+    interpreter = Interpreter(str(model))
+    outputs = first_run(interpreter)
+    np.savez(inputs, *(interpreter.get_tensor(slot["index"]) for slot in interpreter.get_input_details()))
+    return outputs
+
+
+def _instructions(stretch: str) -> tuple[Counter[int], dict[int, bytes]]:
+    """qemu's blocks overlap, so their counts are summed for each instruction."""
+    counts: Counter[int] = Counter()
+    code = {}
+    for start, count, digits in map(str.split, stretch.splitlines()):
+        block = bytes.fromhex(digits)
+        for offset in range(0, len(block), STEP):
+            counts[int(start) + offset] += int(count)
+            code[int(start) + offset] = block[offset : offset + STEP]
+    return counts, code
