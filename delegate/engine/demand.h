@@ -18,8 +18,8 @@ inline Range piece_of(const Op& op, Range pixels, int piece, int pieces, const M
   return share(pixels, op.whole_rows ? op.width : even ? static_cast<int>(both) : lanes, piece, pieces);
 }
 
-inline Range needed_for(const Op& op, Range pixels) {
-  return op.needs && !pixels.empty() ? op.needs(pixels) : pixels;
+inline Range needed_for(const Op& op, const Ref& input, Range pixels) {
+  return op.needs && &input == &op.inputs[0] && !pixels.empty() ? op.needs(pixels) : pixels;
 }
 
 class Demand {
@@ -33,8 +33,8 @@ class Demand {
     }
     if (op.whole_rows && !pixels.empty())
       pixels = {pixels.begin / op.width * op.width, round_up(pixels.end, op.width)};
-    const Range needed = needed_for(op, pixels);
     for (const Ref& input : op.inputs) {
+      const Range needed = needed_for(op, input, pixels);
       if (const auto known = find(input.buffer); known == wanted_.end())
         wanted_.push_back({input.buffer, needed});
       else

@@ -130,13 +130,18 @@ class Lowering {
 
   Forms convolution(const Node& node) {
     const Geometry in = geometry(node.inputs[0]), out = geometry(node.output);
-    std::vector<std::vector<Ref>> inputs{planes(node.inputs[0])};
+    std::vector<std::vector<Ref>> inputs(1);
     if (node.inputs.size() > 1) inputs.push_back(planes(node.inputs[1]));
-    if (!is_pointwise(node)) {
-      const Geometry unfolded{out.images, out.height, out.width, node.filter->columns()};
-      inputs[0] = per_image(unfold_op(node, in, machine_), {inputs[0]}, unfolded).planes;
+    if (const std::optional<Ref> flat = forms_[node.inputs[0]].flat; flat && !is_channels_first(*flat)) {
+      if (const std::optional<Op> stem = stem_op(node, in, out, machine_)) {
+        inputs[0] = images_in(*flat, in);
+        return per_image(*stem, inputs, out);
+      }
     }
-    return per_image(pointwise_op(node, out, machine_), inputs, out);
+    inputs[0] = planes(node.inputs[0]);
+    const auto [unfold, unfolded, product] = convolution_ops(node, in, out, machine_);
+    if (unfold) inputs[0] = per_image(*unfold, {inputs[0]}, unfolded).planes;
+    return per_image(product, inputs, out);
   }
 
   // A large plane is first summed in stripes, so that threads can sum their own pixels.

@@ -2,6 +2,8 @@
 // The caller connects the buffers. Costs are cycles of a core that issues two multiply-adds at a time.
 #pragma once
 
+#include <optional>
+
 #include "engine/program.h"
 
 namespace tfsparse {
@@ -32,13 +34,24 @@ auto bind_to(const char* name, Kernel<Params> kernel, const Params& params) {
 // The input pixels that a window needs, in whole rows.
 std::function<Range(Range)> rows_under(const Axis& y, const Axis& x);
 
-// ops_pointwise.cc
-Op pointwise_op(const Node& node, const Geometry& out, const Machine& machine);
+// ops_conv.cc
+// A convolution is a matrix product, whose columns are shifted planes if it has a window. Where it has a
+// stride, or changes the width, its input is first unfolded just enough for that to hold.
+struct ConvolutionOps {
+  std::optional<Op> unfold;
+  Geometry unfolded;
+  Op product;
+};
+ConvolutionOps convolution_ops(const Node& node, const Geometry& in, const Geometry& out,
+                               const Machine& machine);
+
+// The usual first layer, which reads its input flat. Nothing if the node is not like that.
+std::optional<Op> stem_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine);
 
 // ops_window.cc
 Op depthwise_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine);
 Op pool_op(const Node& node, const Geometry& out, const Machine& machine);
-Op unfold_op(const Node& node, const Geometry& in, const Machine& machine);
+Op unfold_op(const Axis& y, const Axis& x, int channels, const Machine& machine);
 Op resize_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine);
 Op depth_to_space_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine);
 

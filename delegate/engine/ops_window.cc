@@ -125,15 +125,15 @@ Op pool_op(const Node& node, const Geometry& out, const Machine& machine) {
   return op;
 }
 
-Op unfold_op(const Node& node, const Geometry& in, const Machine& machine) {
-  const int taps = node.y.size * node.x.size;
-  Node plain = node;
-  plain.activation = {};
-  Op op = window_op(plain, {1, node.y.out, node.x.out, in.channels}, machine,
-                    taps * tap_cycles(node, machine), 5 * taps);
+Op unfold_op(const Axis& y, const Axis& x, int channels, const Machine& machine) {
+  const int taps = y.size * x.size;
+  Node window;
+  window.y = y;
+  window.x = x;
+  Op op = window_op(window, {1, y.out, x.out, channels}, machine, taps * (1.5 + tap_cycles(window, machine)),
+                    5 * taps);
   op.reads = Reads::kIndivisible;
-  op.bind =
-      bind_to("unfold", machine.kernels->unfold, WindowParams{node.y, node.x, in.channels, nullptr, {}});
+  op.bind = bind_to("unfold", machine.kernels->unfold, WindowParams{y, x, channels, nullptr, {}});
   return op;
 }
 

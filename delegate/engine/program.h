@@ -59,7 +59,7 @@ struct Op {
   int channels = 1, pixels = 1, width = 1;  // Of its work.
   bool whole_rows = false;                  // Whether it is a row kernel.
   Reads reads = Reads::kOwnChannel;
-  std::function<Range(Range)> needs;  // The input pixels behind output pixels; unset for the same ones.
+  std::function<Range(Range)> needs;  // The first input's pixels behind its own; unset for the same.
   size_t margin = 0;                  // How far outside an input's planes it may read.
   int overwrite_limit =
       0;  // On up to so many pixels, channel c of its output may lie over c - 1 of its input.

@@ -13,7 +13,9 @@ double knob(const char* name, double value) {
 }
 
 constexpr int kMaxStageOps = 10;
+constexpr double kL3Bytes = 16 << 20;
 const double kCyclesPerSpilledByte = knob("K_SPILL", 0.04);
+const double kDram = knob("K_DR", 0.5);
 const double kLow = knob("K_LOW", 0.5), kHigh = knob("K_HIGH", 1.5);
 
 class Planner {
@@ -64,7 +66,9 @@ class Planner {
     const Op& final = program_.ops[last];
     const Range whole = slab_.computed[last].pixels,
                 sample = piece_of(final, whole, (bands - 1) / 2, bands, machine_);
-    const double scale = sample.empty() ? bands : double(whole.size()) / sample.size();
+    const int unit = final.whole_rows ? 1 : machine_.kernels->lanes;
+    const double scale =
+        sample.empty() ? bands : double(divide_up(whole.size(), unit)) / divide_up(sample.size(), unit);
     const auto band_bytes = [&](int buffer, Range pixels) {
       return program_.is_planar(buffer) ? program_.bytes(buffer, pixels.size())
                                         : program_.bytes(buffer) * sample.size() / final.pixels;
@@ -84,7 +88,8 @@ class Planner {
       working = std::max(working, overwrites ? read : read + written);
 
       const double outer = scale * (read + band_bytes(final.output.buffer, sample));
-      const double missed = outer * spilled(weights + (first < last ? outer + working : working)) +
+      const double missed = outer * spilled(weights + (first < last ? outer + working : working)) *
+                                (1 + std::min(outer / kL3Bytes, 1.0) * kDram) +
                             scale * (2 * inner + weights) * spilled(working + weights);
       const double cycles = best_before(first).cycles + scale * compute + kCyclesPerSpilledByte * missed;
       if ((first < last) == (bands > 1) && cycles < best_before(last + 1).cycles)

@@ -21,7 +21,8 @@ const double kOut = knob("K_OUT", 2.2), kGroup = knob("K_GR", 8);
 const int kT = knob("K_T", 0), kR = knob("K_R", 0);
 
 // Sets the number of runs, and the cycles that go with it.
-SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors, const Machine& machine) {
+SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors, bool unfolds,
+                       const Machine& machine) {
   const int block = layout.block, rows = layout.rows, tile = std::max(layout.vectors, 1);
   const int tiles = divide_up(std::max(vectors, 1), tile), columns = filter.columns();
   const double width = std::max(vectors, 1) / double(tiles);
@@ -33,7 +34,8 @@ SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors,
 
   // Either every run fits in L1, or one run fewer nearly does, or the arithmetic hides loading from L2.
   const int fitting = static_cast<int>(std::ceil(columns / cached_columns)),
-            fewest = divide_up(columns, UINT16_MAX);
+            fewest = divide_up(columns,
+                               unfolds ? kMaxUnfoldedFloats / (tile * machine.kernels->lanes) : UINT16_MAX);
   layout.cycles = INFINITY;
   for (int runs : {fitting, fitting - 1, fewest}) {
     runs = std::max(runs, fewest);
@@ -42,9 +44,10 @@ SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors,
                          (weight_loads + 1) * kL1Load + kWeight * rows * block;
     const double step =
         (rows > 4 ? 1.08 : 1) *
-        std::max({loads, kMultiplyAdd * rows * width * block + 0.1 * loads, kLatency + 1, 1.1 * rows});
+        std::max({loads, kMultiplyAdd * rows * width * block + 0.2 * loads, kLatency + 1, 1.1 * rows});
     const double group = kGroup + rows * block * (0.5 + kOut * width);
-    const double cycles = tiles * (steps * step + runs * (groups * group + 100) + columns * width);
+    const double cycles =
+        tiles * (steps * step + runs * (groups * group + 100) + columns * width * (unfolds ? 2.5 : 1));
     if (cycles < layout.cycles) layout = {block, rows, layout.vectors, runs, cycles};
   }
   return layout;
@@ -93,11 +96,11 @@ std::vector<Piece> longest_first(const std::vector<Piece>& pieces) {
 
 }  // namespace
 
-SparseLayout choose_layout(const Constant& filter, int vectors, const Machine& machine) {
+SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, const Machine& machine) {
   SparseLayout best{};
   best.cycles = INFINITY;
   const auto consider = [&](int block, int rows, int tile) {
-    SparseLayout layout = with_cost({block, rows, tile, 0, 0}, filter, vectors, machine);
+    SparseLayout layout = with_cost({block, rows, tile, 0, 0}, filter, vectors, unfolds, machine);
     if (kT && tile != std::min(kT, vectors)) layout.cycles *= 3;
     if (kR && rows != kR) layout.cycles *= 3;
     if (layout.cycles < best.cycles) best = layout;
@@ -138,7 +141,8 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
       while (pieces.size() % rows) pieces.push_back(pieces.back());
       for (size_t i = 0; i < pieces.size(); i += rows) steps += pieces[i].length;
       groups += pieces.size() / rows;
-      runs_.push_back({columns.begin, static_cast<int>(pieces.size() / rows), first, last, nullptr, nullptr});
+      runs_.push_back({columns.begin, columns.size(), static_cast<int>(pieces.size() / rows), first, last,
+                       nullptr, nullptr});
       orders.push_back(std::move(pieces));
     }
   }

@@ -22,7 +22,8 @@ struct SparseLayout {
 };
 
 // The fastest layout for bands of so many vectors; 0 stands for planes of one pixel.
-SparseLayout choose_layout(const Constant& filter, int vectors, const Machine& machine);
+// A kernel that `unfolds` builds its inputs one run at a time.
+SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, const Machine& machine);
 
 class PackedMatrix {
  public:

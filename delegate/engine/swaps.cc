@@ -13,7 +13,7 @@ Box needed_from(int first_reader, int buffer, const Program& program, const Slab
     const Box& work = slab.computed[i];
     for (const Ref& input : op.inputs)
       if (input.buffer == buffer && !work.empty())
-        needed = hull(needed, {needed_for(op, work.pixels),
+        needed = hull(needed, {needed_for(op, input, work.pixels),
                                op.reads == Reads::kOwnChannel ? work.channels : Range{0, b.channels}});
   }
   return overlap(needed, {{0, b.pixels}, {0, b.channels}});

@@ -44,7 +44,7 @@ struct Axis {
 
 // The weights of a range of output channels for a range of input channels. See engine/sparse_layout.h.
 struct SparseRun {
-  int first_column, groups;
+  int first_column, columns, groups;
   bool first, last;
   // Entries of one number per row of a group. For each group: its rows' first channels, its number of steps,
   // then for each step the columns, counted from first_column.
@@ -54,12 +54,33 @@ struct SparseRun {
 constexpr int kIndexPadding = 16;  // The kernel reads this far past the last index.
 constexpr int kMaxOutputChannels = UINT16_MAX;
 
+// For a convolution with a window. Column tap * channels + c of its matrix is a plane of the input, shifted.
+// The input is as wide as the output, and has stride 1: see engine/ops_conv.cc.
+struct Shifts {
+  struct Tap {
+    int first_channel, y, x;
+  };
+  const Tap* taps;
+  int channels, width, in_pixels;
+  const int32_t* column_of;  // Of pixels 0 to width + kMaxTileFloats.
+};
+
+// For the usual first layer: 3x3 at stride 2, straight from interleaved RGB.
+struct Stem {
+  Axis y, x;
+};
+
+constexpr int kMaxTileFloats = 256;           // Of one column.
+constexpr int kMaxUnfoldedFloats = 12 << 10;  // Of all the columns of a run, which are built on the stack.
+
 struct SpmmParams {
-  int block;      // Output channels that share their columns.
-  int rows;       // Blocks in a group, which are computed together.
-  int vectors;    // The widest tile; 0 for planes of one pixel.
-  int runs;       // Per part.
-  bool residual;  // Whether the second input is added before the activation.
+  int block;             // Output channels that share their columns.
+  int rows;              // Blocks in a group, which are computed together.
+  int vectors;           // The widest tile; 0 for planes of one pixel.
+  int runs;              // Per part.
+  bool residual;         // Whether the second input is added before the activation.
+  const Shifts* shifts;  // Both null for a 1x1 convolution.
+  const Stem* stem;
   const SparseRun* run;
   const float* bias;
   Activation activation;

@@ -18,12 +18,6 @@ TFSPARSE_INLINE void transpose(Vec (&rows)[kLanes]) {
   }
 }
 
-// Completes a colour that was picked from the first two vectors of RGB with its lanes in the third.
-template <int Colour>
-struct FromThird {
-  static constexpr int at(int i) { return Colour + 3 * i < 2 * kLanes ? i : Colour + 3 * i - kLanes; }
-};
-
 // The first channel of each square of kLanes channels; the last square overlaps its neighbour.
 TFSPARSE_INLINE int square_at(int channel, int channels) {
   return larger(0, smaller(channel, channels - kLanes));
@@ -40,11 +34,9 @@ void to_planes(const int& channel_count, const Work& work) {
     if (channels == 1) {
       store(out.data + pixel, load_up_to(in, limit - in));
     } else if (channels == 3 && pixel + kLanes <= end) {
-      const Vec a = load(in), b = load(in + kLanes), c = load(in + 2 * kLanes);
-      unrolled<3>([&](auto colour) TFSPARSE_LAMBDA {
-        const Vec most = shuffle<Every<colour.value, 3>>(a, b, Lanes{});
-        store(plane(out, colour.value) + pixel, shuffle<FromThird<colour.value>>(most, c, Lanes{}));
-      });
+      const Colours colours = load_colours(in);
+      TFSPARSE_UNROLL
+      for (int c = 0; c < 3; ++c) store(plane(out, c) + pixel, colours.of[c]);
     } else {
       for (int next = 0; next < channels; next += kLanes) {
         const int channel = square_at(next, channels);

@@ -67,14 +67,14 @@ __attribute__((noinline)) void curve_group(Curve curve, const uint16_t* rows, in
 
 // One run of the weights on one tile of T vectors, R rows of B channels at a time.
 template <class V, int B, int R, int T>
-void tile(const SpmmParams& params, const SparseRun& run, const Work& work, int pixel) {
+void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Work& work, int pixel) {
   constexpr int L = sizeof(V) / sizeof(float);
   const bool first = run.first, last = run.last, residual = last && params.residual;
   const bool clamped =
       last && (params.activation.low > -__builtin_inff() || params.activation.high < __builtin_inff());
   const bool curved = L > 1 && last && params.activation.curve != Curve::kNone;
-  const size_t in_stride = work.in[0].stride * sizeof(float), out_stride = work.out.stride * sizeof(float);
-  const float* const in = plane(work.in[0], run.first_column) + pixel;
+  const size_t in_stride = tile_in.stride * sizeof(float), out_stride = work.out.stride * sizeof(float);
+  const float* const in = tile_in.data;
   float* const out = work.out.data + pixel;
   const float* const bias = params.bias;
   const float* values = run.values;
@@ -146,12 +146,26 @@ void tile(const SpmmParams& params, const SparseRun& run, const Work& work, int 
   }
 }
 
-using Tile = void (*)(const SpmmParams&, const SparseRun&, const Work&, int);
+using Tile = void (*)(const SpmmParams&, const SparseRun&, View, const Work&, int);
 
 template <int B, int R, int... T>
 Tile tile_of(int vectors, std::integer_sequence<int, T...>) {
   static constexpr Tile kTiles[] = {tile<Vec, B, R, T + 1>...};
   return kTiles[vectors - 1];
+}
+
+TFSPARSE_INLINE View in_place(const SparseRun& run, const Work& work, int pixel) {
+  return {plane(work.in[0], run.first_column) + pixel, work.in[0].stride};
+}
+
+// Builds the tile's inputs in L1, so that the unfolded image never exists.
+__attribute__((noinline)) void unfold_and_multiply(Tile kernel, const SpmmParams& params,
+                                                   const SparseRun& run, const Work& work, int pixel,
+                                                   int vectors) {
+  alignas(64) float unfolded[kMaxUnfoldedFloats];
+  const View in = params.stem ? unfold_stem(*params.stem, run, work.in[0].data, pixel, vectors, unfolded)
+                              : unfold_shifts(*params.shifts, run, work.in[0], pixel, vectors, unfolded);
+  kernel(params, run, in, work, pixel);
 }
 
 template <int B, int R>
@@ -162,7 +176,8 @@ void multiply(const SpmmParams& params, const Work& work) {
   const SparseRun* const runs = params.run + work.part * params.runs;
   if constexpr (B * R == kMaxGroupChannels) {
     if (params.vectors == 0) {
-      for (int i = 0; i < params.runs; ++i) tile<float, B, R, 1>(params, runs[i], work, 0);
+      for (int i = 0; i < params.runs; ++i)
+        tile<float, B, R, 1>(params, runs[i], in_place(runs[i], work, 0), work, 0);
       return finish(params.activation, work.out.data + work.channel_begin,
                     work.channel_end - work.channel_begin);
     }
@@ -173,7 +188,12 @@ void multiply(const SpmmParams& params, const Work& work) {
     const int width = (vectors + tiles - 1) / tiles;
     const Tile kernel =
         tile_of<B, R>(width, std::make_integer_sequence<int, widest_tile(kRegisters, B, R)>{});
-    for (int i = 0; i < params.runs; ++i) kernel(params, runs[i], work, pixel);
+    for (int i = 0; i < params.runs; ++i) {
+      if (params.shifts || params.stem)
+        unfold_and_multiply(kernel, params, runs[i], work, pixel, width);
+      else
+        kernel(params, runs[i], in_place(runs[i], work, pixel), work, pixel);
+    }
     pixel += width * kLanes;
     vectors -= width;
   }

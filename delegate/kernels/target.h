@@ -23,6 +23,8 @@ void matvec(const MatVecParams&, const Work&);
 void sum_stripes(const SumParams&, const Work&);
 void softmax(const SoftmaxParams&, const Work&);
 
+View unfold_shifts(const Shifts&, const SparseRun&, View in, int pixel, int vectors, float* tile);
+View unfold_stem(const Stem&, const SparseRun&, const float* image, int pixel, int vectors, float* tile);
 void apply_curve(Curve curve, float* data, int count);
 
 // Kernels clamp in registers, and call this on what they have just written.

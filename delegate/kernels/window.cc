@@ -46,33 +46,46 @@ struct Average {
 
 template <class Reducer>
 void slide_window(const WindowParams& params, const Work& work) {
+  constexpr int kTogether = 4;  // Channels, which share masks and hide each other's latency.
   const Axis h = params.x, v = params.y;
   const Clamp<> clamp(params.activation);
-  const int first_row = work.begin / h.out;
+  const int first_row = work.begin / h.out, end = work.end;
   with_stride(h.stride, [&](auto s) TFSPARSE_LAMBDA {
-    for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
-      const float* const in = plane(work.in[0], channel / params.multiplier);
-      const float* const weights =
-          params.weights ? params.weights + channel * ptrdiff_t{h.size * v.size + 1} : nullptr;
-      float* const out = plane(work.out, channel);
+    for (int first = work.channel_begin; first < work.channel_end; first += kTogether) {
+      const float *in[kTogether], *weights[kTogether];
+      float* out[kTogether];
+      TFSPARSE_UNROLL
+      for (int c = 0; c < kTogether; ++c) {
+        const int channel = smaller(first + c, work.channel_end - 1);
+        in[c] = plane(work.in[0], channel / params.multiplier);
+        out[c] = plane(work.out, channel);
+        weights[c] = params.weights ? params.weights + channel * ptrdiff_t{h.size * v.size + 1} : nullptr;
+      }
       for (int x = last_strip(h.out); x >= 0; x -= kLanes) {
         const int left = x * h.stride - h.before;
         const IVec columns = iota() * h.stride + left;
-        for (int pixel = work.begin + x, y = first_row; pixel < work.end; pixel += h.out, ++y) {
-          Reducer reducer{weights};
+        for (int pixel = work.begin + x, y = first_row; pixel < end; pixel += h.out, ++y) {
+          Reducer reducers[kTogether] = {{weights[0]}, {weights[1]}, {weights[2]}, {weights[3]}};
           for (int ky = 0, row = y * v.stride - v.before; ky < v.size; ++ky, row += v.dilation) {
             if (row < 0 || row >= v.in) continue;
             IVec column = columns;
-            const float* from = in + ptrdiff_t{row} * h.in + left;
-            for (int kx = 0; kx < h.size; ++kx, column += h.dilation, from += h.dilation)
-              reducer.add(ky * h.size + kx, within(column, h.in), load_strided<s.value>(from, h.stride));
+            ptrdiff_t at = ptrdiff_t{row} * h.in + left;
+            for (int kx = 0; kx < h.size; ++kx, column += h.dilation, at += h.dilation) {
+              const Mask inside = within(column, h.in);
+              TFSPARSE_UNROLL
+              for (int c = 0; c < kTogether; ++c)
+                reducers[c].add(ky * h.size + kx, inside, load_strided<s.value>(in[c] + at, h.stride));
+            }
           }
-          store_up_to(out + pixel, clamp(reducer.result()), work.end - pixel);
+          TFSPARSE_UNROLL
+          for (int c = 0; c < kTogether; ++c)
+            store_up_to(out[c] + pixel, clamp(reducers[c].result()), end - pixel);
         }
       }
-      finish(params.activation, out + work.begin, work.end - work.begin);
     }
   });
+  for (int channel = work.channel_begin; channel < work.channel_end; ++channel)
+    finish(params.activation, plane(work.out, channel) + work.begin, end - work.begin);
 }
 
 }  // namespace

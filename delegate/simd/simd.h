@@ -256,6 +256,29 @@ TFSPARSE_INLINE Vec zip(Vec a, Vec b) {
   return shuffle<Zip<Half>>(a, b, Lanes{});
 }
 
+// Completes a colour that was picked from the first two vectors of RGB with its lanes in the third.
+template <int Colour>
+struct FromThird {
+  static constexpr int at(int i) { return Colour + 3 * i < 2 * kLanes ? i : Colour + 3 * i - kLanes; }
+};
+
+struct Colours {
+  Vec of[3];
+};
+
+// A vector's worth of interleaved RGB pixels.
+TFSPARSE_INLINE Colours load_colours(const float* from) {
+#if defined(TFSPARSE_NEON)
+  const float32x4x3_t rgb = vld3q_f32(from);
+  return {{rgb.val[0], rgb.val[1], rgb.val[2]}};
+#else
+  const Vec a = load_once(from), b = load_once(from + kLanes), c = load_once(from + 2 * kLanes);
+  return {{shuffle<FromThird<0>>(shuffle<Every<0, 3>>(a, b, Lanes{}), c, Lanes{}),
+           shuffle<FromThird<1>>(shuffle<Every<1, 3>>(a, b, Lanes{}), c, Lanes{}),
+           shuffle<FromThird<2>>(shuffle<Every<2, 3>>(a, b, Lanes{}), c, Lanes{})}};
+#endif
+}
+
 // Lane i of the result is lane index[i] of x.
 TFSPARSE_INLINE Vec lookup(Vec x, IVec index) {
 #if defined(TFSPARSE_AVX512)

@@ -6,28 +6,33 @@ namespace tfsparse {
 namespace {
 
 // XNNPACK on a good day: dense arithmetic near the peak, and one pass over memory for each operator.
+// Its vectors hold channels. Fitted to be a little below its times on AVX-512.
 double stock_cycles(const Node& node, const Graph& graph, int lanes) {
-  const Shape& shape = graph.shape(node.output);
-  const double written = elements(shape), vectors = written / lanes;
-  const double moved = vectors + double(elements(graph.shape(node.inputs[0]))) / lanes;
+  const auto vectors_in = [&](int tensor) {
+    const Shape& shape = graph.shape(tensor);
+    const bool by_pixel = node.filter && !shape.empty();
+    return by_pixel ? double(elements(shape) / shape.back()) * divide_up(shape.back(), lanes)
+                    : double(elements(shape)) / lanes;
+  };
+  const double vectors = vectors_in(node.output);
+  double pass = 1500 + 2 * vectors;
+  for (const int input : node.inputs) pass += vectors_in(input);
   switch (node.kind) {
-    case Kind::kConv: {
-      const double weights = elements(node.filter->shape());
-      return std::max(0.55 * vectors * node.filter->columns() + moved, weights / 6);
-    }
+    case Kind::kConv:
+      return pass + std::max(0.54 * vectors * node.filter->columns(), elements(node.filter->shape()) / 6.0);
     case Kind::kDepthwise:
     case Kind::kMaxPool:
     case Kind::kAveragePool:
-      return 0.6 * vectors * node.y.size * node.x.size + moved;
+      return pass + 0.6 * vectors * node.y.size * node.x.size;
     case Kind::kActivate:
-      return moved + (node.activation.curve == Curve::kNone ? 0 : 2 * vectors);
+      return pass + (node.activation.curve == Curve::kNone ? 0 : 4 * vectors);
     case Kind::kSoftmax:
-      return 5 * moved;
+      return 3 * pass;
     case Kind::kReshape:
     case Kind::kSqueeze:
       return 0;
     default:
-      return moved;
+      return pass;
   }
 }
 
