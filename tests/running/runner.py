@@ -80,14 +80,17 @@ def assert_delegated(report, declined=()):
 
 def check(case, library, isa):
     """Every operator is taken and right, in whole planes and in bands, on any number of threads."""
-    small_cache = {"cache_kb": 4 ** (zlib.crc32(case.name.encode()) % 4)}
-    for cache in ({}, small_cache):
+    choice = zlib.crc32(case.name.encode())
+    # With the real cost of synchronising, the planner would keep graphs this small on one thread.
+    eager = {"sync_ns": (0, 1, 10)[choice % 3]}
+    for cache in ({}, {"cache_kb": 4 ** (choice % 4)}):
         options = {"isa": isa, "take": "all", **cache}
         alone = _run_delegated(case, library, options, 1)
         assert_close(alone, case.expected, f"{options}")
         for threads in (2, 3):
-            outputs = _run_delegated(case, library, options, threads)
-            assert all(map(np.array_equal, outputs, alone)), f"{options} differs on {threads} threads"
+            threaded = options | eager if cache or threads == 3 else options
+            outputs = _run_delegated(case, library, threaded, threads)
+            assert all(map(np.array_equal, outputs, alone)), f"{threaded} differs on {threads} threads"
 
 
 def check_refused(case, library, isa):

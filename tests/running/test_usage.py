@@ -195,7 +195,7 @@ def test_int8_runs_on_stock_kernels_and_inspect_says_why(weights, activations, t
 
 MISSING_ISA = "avx2" if "neon" in tfsparse.kernels.isas() else "neon"
 BAD_OPTIONS = [
-    ({"colour": "red"}, ["colour", "isa", "take", "profile", "cache_kb"]),
+    ({"colour": "red"}, ["colour", "isa", "take", "profile", "cache_kb", "sync_ns"]),
     ({"isa": "mmx"}, ["mmx", *tfsparse.kernels.isas()]),
     ({"isa": MISSING_ISA}, [MISSING_ISA, *tfsparse.kernels.isas()]),
     ({"take": "some"}, ["some", "faster", "all"]),
