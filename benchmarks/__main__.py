@@ -2,14 +2,14 @@
 
 import argparse
 import json
-import math
 from importlib.metadata import version
 from inspect import getdoc
 from pathlib import Path
 
 from benchmarks import chart
 from benchmarks.models import ROOT
-from benchmarks.sections import SECTIONS, Row
+from benchmarks.sections import SECTIONS
+from benchmarks.table import Row, markdown
 from tfsparse import kernels
 from tfsparse.benchmark import cpu_name
 
@@ -35,19 +35,6 @@ def main() -> None:
         arguments.json.write_text(json.dumps(tables, indent=1))
     if "headline" in tables:
         chart.draw(tables["headline"], f"{cpu_name()} ({kernels.isas()[0]})", arguments.chart)
-
-
-def markdown(rows: list[Row]) -> str:
-    rule = ["---" if isinstance(value, str) else "--:" for value in rows[0].values()]
-    lines = [list(rows[0]), rule, *(map(_cell, row.values()) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _cell(value: object) -> str:
-    """Floats get three significant figures."""
-    if isinstance(value, float) and value:
-        return f"{value:.{min(3, max(0, 2 - math.floor(math.log10(value))))}f}"
-    return "" if value is None else str(value)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.sections import Row
+from benchmarks.table import Row
 
 ENGINES = {
     "tfsparse": ("tfsparse", "#0b5cad"),

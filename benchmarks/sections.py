@@ -4,14 +4,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from benchmarks import engines, suite
 from benchmarks.models import Model, mediapipe
+from benchmarks.table import Row
 from tfsparse import kernels
 from tfsparse.benchmark import bench, time_in_turns
 
-Row = dict[str, Any]
 SECONDS_PER_ENGINE = 0.6
 
 
