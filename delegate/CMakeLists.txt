@@ -57,6 +57,7 @@ add_kernels(portable)
 add_library(translation STATIC tflite/operands.cc tflite/options.cc tflite/translate.cc)
 target_link_libraries(translation PUBLIC engine)
 add_subdirectory(standalone EXCLUDE_FROM_ALL)
+add_subdirectory(runner EXCLUDE_FROM_ALL)
 
 add_library(tfsparse_delegate SHARED tflite/claim.cc tflite/model.cc tflite/payoff.cc tflite/plugin.cc tflite/session.cc)
 set_target_properties(tfsparse_delegate PROPERTIES SUFFIX .so)
@@ -68,6 +69,8 @@ if(SKBUILD)
   pybind11_add_module(_engine NO_EXTRAS python/module.cc)
   target_link_libraries(_engine PRIVATE engine)
   install(TARGETS _engine tfsparse_delegate LIBRARY DESTINATION tfsparse)
+  # `tfsparse bench --android` builds the runner from these.
+  install(DIRECTORY ./ DESTINATION tfsparse/sources FILES_MATCHING REGEX "(\\.(cc|h|cmake)|CMakeLists.txt)$")
 endif()
 
 if(TFSPARSE_TESTS)
