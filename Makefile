@@ -89,3 +89,5 @@ $(CORPUS)/saved: $(wildcard tests/running/*.py) benchmarks/models.py | $(VENV)/i
 
 $(ARM64_ROOT)/proc/cpuinfo: tests/running/arm64_root.sh | $(BIN)/pip
 	$< $(ARM64_ROOT) $(BIN)/python
+
+include benchmarks/arm/rules.mk
