@@ -1,0 +1,190 @@
+"""Runs a model on a phone: in our runner, and in TFLite's benchmark_model if the user has that."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfsparse.android import build
+from tfsparse.android.adb import CommandError, Device, Phone
+from tfsparse.android.host import HostRun
+from tfsparse.benchmark import Timing
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame
+
+
+@dataclass(frozen=True)
+class LayerTime:
+    """An operator that has steps of its own. `ms` is their mean time, summed over threads."""
+
+    index: int
+    op: str
+    name: str
+    kernel: str
+    ms: float
+
+
+@dataclass(frozen=True)
+class ToolTimes:
+    """Mean times in benchmark_model. `delegate_ms` is None without an NDK to build the delegate with."""
+
+    xnnpack_ms: float
+    delegate_ms: float | None
+
+
+@dataclass(frozen=True)
+class PhoneBenchmark:
+    """`max_difference` is from stock LiteRT on the host, as a fraction of an output's largest value."""
+
+    model: str
+    shape: tuple[int, ...]
+    device: Device
+    core: str
+    cores: list[int]
+    isa: str
+    toolchain: str
+    tfsparse: Timing
+    max_difference: float
+    layers: list[LayerTime]
+    benchmark_model: ToolTimes | None
+
+
+def bench(
+    path: str | os.PathLike[str],
+    *,
+    serial: str | None = None,
+    core: str = "big",
+    num_threads: int = 1,
+    isa: str | None = None,
+    seconds: float = 2.0,
+    shape: Sequence[int] | None = None,
+    benchmark_model: str | os.PathLike[str] | None = None,
+    notify: Callable[[str], object] = lambda line: None,
+) -> PhoneBenchmark:
+    """Times `path` on the phone's fastest cores, or slowest if `core` is "little", and checks the outputs.
+
+    `benchmark_model` is an android_aarch64 build of TFLite's tool. `notify` hears of a build, which is slow.
+    """
+    if core not in ("big", "little"):
+        raise TfsparseError(f"core must be big or little, not {core!r}")
+    if isa not in (None, "auto", "neon", "portable"):
+        raise TfsparseError(f"isa on a phone must be auto, neon or portable, not {isa!r}")
+    if num_threads < 1 or not 0 < seconds < 1e6:
+        raise TfsparseError(f"threads and seconds must be positive, not {num_threads} and {seconds}")
+    if benchmark_model is not None and not Path(benchmark_model).is_file():
+        raise TfsparseError(f"{benchmark_model}: no such file")
+    host = HostRun(Path(path), shape)
+    phone = Phone(serial)
+    cores = phone.cores(core, num_threads)
+    toolchain = build.find_toolchain()
+
+    def built(product: tuple[str, str]) -> Path:
+        if not build.cached_path(product, toolchain).exists():
+            notify(f"Building {product[0]} with {toolchain.name}; this happens once and can take minutes")
+        return build.build(product, toolchain)
+
+    runner = built(build.RUNNER)
+    delegate = built(build.DELEGATE) if benchmark_model and toolchain.name == "ndk" else None
+    with phone.scratch_folder() as folder:
+        trial = _Trial(phone, folder, host, cores, isa or "auto", seconds)
+        report, outputs = trial.in_runner(runner)
+        with blame(path):
+            difference = host.difference_from(outputs, report["shapes"])
+        tool = trial.in_tool(Path(benchmark_model), delegate, bool(shape)) if benchmark_model else None
+    return PhoneBenchmark(
+        model=os.fspath(path),
+        shape=host.inputs[0].shape,
+        device=phone.device,
+        core=core,
+        cores=cores,
+        isa=report["isa"],
+        toolchain=toolchain.name,
+        tfsparse=Timing(**report["timing"]),
+        max_difference=difference,
+        layers=_layers(report["steps"], host),
+        benchmark_model=tool,
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Files on the phone get our own names, so the user's never reach its shell."""
+
+    phone: Phone
+    folder: str
+    host: HostRun
+    cores: list[int]
+    isa: str
+    seconds: float
+
+    def in_runner(self, runner: Path) -> tuple[dict[str, Any], bytes]:
+        """The runner's report and outputs. It leaves the model on the phone."""
+        program, model, inputs, outputs = (
+            f"{self.folder}/{name}" for name in ("runner", "model.tflite", "inputs", "outputs")
+        )
+        settings = [f"cores={_commas(self.cores)}", f"shape={_commas(self.host.inputs[0].shape)}"]
+        settings += [f"isa={self.isa}", f"seconds={self.seconds}"]
+        self.phone.push(runner, program, executable=True)
+        self._push_bytes(self.host.content, model)
+        self._push_bytes(b"".join(values.tobytes() for values in self.host.inputs), inputs)
+        printed = self.phone.shell(program, model, inputs, outputs, *settings, extra_seconds=2 * self.seconds)
+        try:
+            report = json.loads(printed)
+        except ValueError:
+            self.phone.require_connected()
+            raise TfsparseError(f"the runner's report is cut short: {printed[-80:]!r}; try again") from None
+        with tempfile.TemporaryDirectory() as local:
+            self.phone.pull(outputs, Path(local, "outputs"))
+            return report, Path(local, "outputs").read_bytes()
+
+    def in_tool(self, tool: Path, delegate: Path | None, resized: bool) -> ToolTimes:
+        program, library = f"{self.folder}/benchmark_model", f"{self.folder}/libtfsparse_delegate.so"
+        self.phone.push(tool, program, executable=True)
+        command = ["taskset", f"{sum(1 << core for core in self.cores):x}", program]
+        command += [f"--graph={self.folder}/model.tflite", f"--num_threads={len(self.cores)}"]
+        command += [f"--min_secs={self.seconds}", "--num_runs=3"]
+        if resized:
+            shapes = ":".join(_commas(values.shape) for values in self.host.inputs)
+            command += [f"--input_layer={_commas(self.host.input_names)}", f"--input_layer_shape={shapes}"]
+        xnnpack_ms = self._mean_ms(tool, [*command, "--use_xnnpack=true"])
+        if delegate is None:
+            return ToolTimes(xnnpack_ms, None)
+        self.phone.push(delegate, library)
+        command += [f"--external_delegate_path={library}", f"--external_delegate_options=isa:{self.isa}"]
+        return ToolTimes(xnnpack_ms, self._mean_ms(tool, command))
+
+    def _mean_ms(self, tool: Path, command: list[str]) -> float:
+        advice = "give TFLite's android_aarch64_benchmark_model"
+        try:
+            printed = self.phone.shell(*command, extra_seconds=2 * self.seconds, merged=True)
+        except CommandError as error:
+            raise TfsparseError(f"{tool}: {error}; {advice}") from error
+        if found := re.search(r"Inference \(avg\): (\d[\d.e+]*)", printed):
+            return float(found[1]) / 1e3
+        self.phone.require_connected()
+        raise TfsparseError(f"{tool} printed no time; {advice}")
+
+    def _push_bytes(self, content: bytes, remote: str) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            local = Path(folder, "file")
+            with blame(local):
+                local.write_bytes(content)
+            self.phone.push(local, remote)
+
+
+def _layers(steps: list[dict[str, Any]], host: HostRun) -> list[LayerTime]:
+    layers = []
+    for index, operator in host.operators.items():
+        if own := [step for step in steps if step["operator"] == index]:
+            kernels = ", ".join(dict.fromkeys(step["kernel"] for step in own))
+            ms = 1e3 * sum(step["seconds"] for step in own)
+            layers.append(LayerTime(index, operator["op"], operator["name"], kernels, ms))
+    return layers
+
+
+def _commas(items: Sequence[object]) -> str:
+    return ",".join(map(str, items))
