@@ -91,3 +91,4 @@ $(ARM64_ROOT)/proc/cpuinfo: tests/running/arm64_root.sh | $(BIN)/pip
 	$< $(ARM64_ROOT) $(BIN)/python
 
 include benchmarks/arm/rules.mk
+include export/web/rules.mk

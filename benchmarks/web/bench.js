@@ -1,0 +1,94 @@
+// Times the WebAssembly build against @litertjs/core, in turns: node bench.js BUILD MODELS
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { cpus } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { runInThisContext } from "node:vm";
+
+import * as litert from "@litertjs/core";
+
+const TURN_MS = 100;
+const WARM_UP_TURNS = 5;
+const TURNS = 20;
+
+// The peer takes its sparse path only with explicit padding. The dense file shows what it does otherwise.
+const ROWS = [
+  ["v1_90_padded", "V1 90%, explicit padding", 1.3],
+  ["v1_90", "V1 90%, `SAME` padding", 5],
+  ["v1_90_b4_padded", "V1 90%, blocks of 4, explicit padding", 3],
+  ["v2_85_padded", "V2 85%, explicit padding"],
+  ["v1_dense_padded", "V1 dense, explicit padding"],
+];
+
+const [build, models] = process.argv.slice(2);
+const { Model } = await import(pathToFileURL(resolve(build, "tfsparse.js")));
+
+/** The peer is made for browsers: it loads its script as a worker would. */
+async function startPeer() {
+  globalThis.self = globalThis;
+  console.warn = console.error = () => {}; // It logs a line for each sparse tensor.
+  globalThis.importScripts = (path) => {
+    const source = `(require, __filename, __dirname) => { ${readFileSync(path, "utf8")}\n return ModuleFactory; }`;
+    globalThis.ModuleFactory = runInThisContext(source)(createRequire(path), path, dirname(path));
+  };
+  await litert.loadLiteRt(fileURLToPath(new URL("node_modules/@litertjs/core/wasm", import.meta.url)));
+}
+
+/** Each engine's call goes from a Float32Array to a Float32Array. */
+async function enginesFor(file) {
+  const [simd, scalar] = [await Model.load(file, { simd: true }), await Model.load(file, { simd: false })];
+  const peer = await litert.loadAndCompile(file, { accelerator: "wasm" });
+  const { shape } = simd.inputs[0];
+  const input = new Float32Array(shape.reduce((a, b) => a * b)).map((_, i) => Math.sin(i * i));
+  return {
+    simd: () => simd.run(input)[0],
+    scalar: () => scalar.run(input)[0],
+    peer: async () => {
+      const tensor = new litert.Tensor(input, shape);
+      const [output] = await peer.run([tensor]);
+      const values = output.toTypedArray();
+      for (const used of [tensor, output]) used.delete();
+      return values;
+    },
+  };
+}
+
+/** The first call of a turn refills the caches and is not counted. */
+async function takeTurn(call) {
+  await call();
+  const marks = [performance.now()];
+  while (marks.at(-1) - marks[0] < TURN_MS) {
+    await call();
+    marks.push(performance.now());
+  }
+  return marks.slice(1).map((mark, i) => mark - marks[i]);
+}
+
+async function medians(engines) {
+  const samples = Object.entries(engines).map(([name, call]) => ({ name, call, times: [] }));
+  for (let turn = -WARM_UP_TURNS; turn < TURNS; ++turn)
+    for (const { call, times } of samples) times.push(...(await takeTurn(call)).filter(() => turn >= 0));
+  return Object.fromEntries(samples.map(({ name, times }) => [name, times.sort((a, b) => a - b)[times.length >> 1]]));
+}
+
+async function checkAgreement(name, engines) {
+  const wanted = await engines.peer();
+  const tolerance = 1e-4 * Math.max(...wanted);
+  for (const call of [engines.simd, engines.scalar])
+    if (!call().every((value, i) => Math.abs(value - wanted[i]) <= tolerance))
+      throw new Error(`the engines disagree on ${name}`);
+}
+
+await startPeer();
+console.log(`${cpus()[0].model}, Node ${process.version}; median ms\n`);
+console.log("| Model | `@litertjs/core` | tfsparse | Speed-up | Target | tfsparse without SIMD |");
+console.log("|---|--:|--:|--:|--:|--:|");
+for (const [name, title, target] of ROWS) {
+  const engines = await enginesFor(readFileSync(join(models, `${name}.tflite`)));
+  await checkAgreement(name, engines);
+  const { peer, simd, scalar } = await medians(engines);
+  const verdict = target ? `${target}×${peer / simd < target ? ", missed" : ""}` : "";
+  const cells = [title, peer.toFixed(2), simd.toFixed(2), `${(peer / simd).toFixed(2)}×`, verdict, scalar.toFixed(1)];
+  console.log(`| ${cells.join(" | ")} |`);
+}
