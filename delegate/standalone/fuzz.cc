@@ -1,4 +1,7 @@
 // For libFuzzer: any bytes are either refused with a message, or compiled and run without a stray access.
+#include <cstring>
+#include <random>
+
 #include "standalone/network.h"
 
 namespace tfsparse {
@@ -34,11 +37,12 @@ bool is_small(const Network& network) {
 }
 
 void try_model(std::string bytes) try {
-  // A small cache forces bands of rows. The length picks it, so that the corpus is plain .tflite files.
-  const Caches caches{32 << 10, bytes.size() / 4 % 2 ? size_t{4} << 10 : size_t{1} << 20};
+  // A small cache forces bands of rows. A hash picks the machine, so that inputs are plain .tflite files.
+  const size_t hash = std::hash<std::string>()(bytes);
+  const Machine machine{&portable::kKernels, {32 << 10, size_t{1024} << hash % 11}, hash % 16 ? 1 : 3, 0};
   Network network(std::move(bytes));
   if (!is_small(network)) return;
-  network.prepare({&portable::kKernels, caches});
+  network.prepare(machine);
   network.run();
 } catch (const Error&) {
 }
@@ -49,4 +53,24 @@ void try_model(std::string bytes) try {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   tfsparse::try_model({data, size});
   return 0;
+}
+
+extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t max_size);
+
+// Most edits move bytes, which breaks every offset. Changing a small number in place reaches the engine.
+extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t max_size, unsigned seed) {
+  std::minstd_rand random(seed);
+  const int tries = size >= 4 && random() % 2 ? 64 : 0;
+  for (int i = 0; i < tries; ++i) {
+    char* const at = data + random() % (size / 4) * 4;
+    int32_t word;
+    std::memcpy(&word, at, 4);
+    if (word < -4 || word > 256) continue;
+    const int32_t choices[] = {
+        word - 1,  word + 1, int32_t(random() % 8) - 2, int32_t(random() % 70), 1 << random() % 31,
+        INT32_MAX, INT32_MIN};
+    std::memcpy(at, &choices[random() % std::size(choices)], 4);
+    return size;
+  }
+  return LLVMFuzzerMutate(data, size, max_size);
 }
