@@ -7,7 +7,7 @@ BUILD ?= build
 BIN := $(VENV)/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 CXX_SOURCES := $(shell find delegate -name '*.cc' -o -name '*.h')
-NATIVE_SOURCES := pyproject.toml delegate/CMakeLists.txt $(CXX_SOURCES)
+NATIVE_SOURCES := pyproject.toml $(shell find delegate -name CMakeLists.txt) $(CXX_SOURCES)
 CORPUS := $(BUILD)/corpus
 RUNNER := tests/running/runner.py
 ARM64_ROOT := $(abspath $(BUILD))/arm64-root
@@ -92,3 +92,4 @@ $(ARM64_ROOT)/proc/cpuinfo: tests/running/arm64_root.sh | $(BIN)/pip
 
 include benchmarks/arm/rules.mk
 include export/web/rules.mk
+include tests/android/rules.mk

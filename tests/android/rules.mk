@@ -1,7 +1,7 @@
 # Included by the Makefile. docs/android.md says what these check.
 FUZZ := $(BUILD)/fuzz
 FUZZ_SANITIZE := fuzzer,$(ASAN)
-FUZZ_ARGS ?= -seed=1 -runs=20000
+FUZZ_ARGS ?= -seed=1 -runs=50000
 
 .PHONY: test-android test-fuzz
 test-cross: test-android test-fuzz

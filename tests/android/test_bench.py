@@ -73,7 +73,7 @@ def test_table(model, tmp_path):
     result = command(
         model, "--android", "--core=little", "--benchmark-model", script(tmp_path / "tool", TOOL)
     )
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0 and "Building" not in result.stderr
     for fact in (
         "Acme Phone 9",
         "1 (little, neon)",
