@@ -69,7 +69,9 @@ async function medians(engines) {
   const samples = Object.entries(engines).map(([name, call]) => ({ name, call, times: [] }));
   for (let turn = -WARM_UP_TURNS; turn < TURNS; ++turn)
     for (const { call, times } of samples) times.push(...(await takeTurn(call)).filter(() => turn >= 0));
-  return Object.fromEntries(samples.map(({ name, times }) => [name, times.sort((a, b) => a - b)[times.length >> 1]]));
+  return Object.fromEntries(
+    samples.map(({ name, times }) => [name, times.sort((a, b) => a - b)[times.length >> 1]]),
+  );
 }
 
 async function checkAgreement(name, engines) {
@@ -89,6 +91,13 @@ for (const [name, title, target] of ROWS) {
   await checkAgreement(name, engines);
   const { peer, simd, scalar } = await medians(engines);
   const verdict = target ? `${target}×${peer / simd < target ? ", missed" : ""}` : "";
-  const cells = [title, peer.toFixed(2), simd.toFixed(2), `${(peer / simd).toFixed(2)}×`, verdict, scalar.toFixed(1)];
+  const cells = [
+    title,
+    peer.toFixed(2),
+    simd.toFixed(2),
+    `${(peer / simd).toFixed(2)}×`,
+    verdict,
+    scalar.toFixed(1),
+  ];
   console.log(`| ${cells.join(" | ")} |`);
 }

@@ -11,7 +11,12 @@ export interface Prediction {
 /** Throws unless the model has one [N, H, W, 1 or 3] input, and one score per class. */
 export function checkClassifier({ inputs, outputs, metadata: { labels } }: Model): void {
   const [from, to] = [inputs, outputs].map((ports) => (ports.length === 1 ? ports[0].shape : []));
-  if (from.length !== 4 || ![1, 3].includes(from[3]) || to.length < 2 || to.slice(1, -1).some((n) => n !== 1)) {
+  if (
+    from.length !== 4 ||
+    ![1, 3].includes(from[3]) ||
+    to.length < 2 ||
+    to.slice(1, -1).some((n) => n !== 1)
+  ) {
     const [given, made] = [inputs, outputs].map((ports) => JSON.stringify(ports.map((port) => port.shape)));
     throw new TfsparseError(`not an image classifier: it takes ${given} and gives ${made}`);
   }

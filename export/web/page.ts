@@ -46,7 +46,10 @@ function show(predictions: Prediction[]): void {
   const span = (textContent: string) => Object.assign(document.createElement("span"), { textContent });
   const items = predictions.slice(0, TOP).map(({ index, label, score }) => {
     const item = document.createElement("li");
-    item.append(span(label ?? `class ${index}`), span(probable ? `${(100 * score).toFixed(1)}%` : score.toFixed(3)));
+    item.append(
+      span(label ?? `class ${index}`),
+      span(probable ? `${(100 * score).toFixed(1)}%` : score.toFixed(3)),
+    );
     item.style.setProperty("--bar", `${probable ? 100 * score : 0}%`);
     return item;
   });

@@ -74,8 +74,12 @@ export class Model {
   /** Takes the values of each input, and returns those of each output, in row-major order. */
   run(...values: Float32Array[]): Float32Array[] {
     const { inputs, outputs, exports } = this.#live;
-    const [wanted, given] = [inputs.map((input) => input.values.length), values.map((array) => array?.length)];
-    if (`${wanted}` !== `${given}`) throw new TfsparseError(`expected inputs of lengths [${wanted}], got [${given}]`);
+    const [wanted, given] = [
+      inputs.map((input) => input.values.length),
+      values.map((array) => array?.length),
+    ];
+    if (`${wanted}` !== `${given}`)
+      throw new TfsparseError(`expected inputs of lengths [${wanted}], got [${given}]`);
     inputs.forEach((input, i) => input.values.set(values[i]));
     exports.run();
     return outputs.map((output) => output.values.slice());
@@ -179,10 +183,14 @@ class Instance {
 
   #setShapes(shapes: readonly Shape[]): void {
     if (shapes.length !== this.inputs.length)
-      throw new TfsparseError(`expected a shape for each of ${this.inputs.length} inputs, got ${shapes.length}`);
+      throw new TfsparseError(
+        `expected a shape for each of ${this.inputs.length} inputs, got ${shapes.length}`,
+      );
     this.inputs.forEach(({ name, shape }, i) => {
       if (shapes[i].length !== shape.length || !shapes[i].every((n) => n > 0 && n === (n | 0)))
-        throw new TfsparseError(`the shape of '${name}' must be ${shape.length} positive integers, got [${shapes[i]}]`);
+        throw new TfsparseError(
+          `the shape of '${name}' must be ${shape.length} positive integers, got [${shapes[i]}]`,
+        );
       shape.set(shapes[i]);
     });
   }
@@ -261,6 +269,7 @@ async function read(source: URL | string): Promise<Uint8Array<ArrayBuffer>> {
 const modules = new Map<string, WebAssembly.Module>();
 
 async function compile(name: string): Promise<WebAssembly.Module> {
-  if (!modules.has(name)) modules.set(name, await WebAssembly.compile(await read(new URL(name, import.meta.url))));
+  if (!modules.has(name))
+    modules.set(name, await WebAssembly.compile(await read(new URL(name, import.meta.url))));
   return modules.get(name)!;
 }

@@ -1,8 +1,7 @@
 # Compiles to WebAssembly with Debian's clang-19, lld-19, wasi-libc and wasm32 libc++. `make web` uses it.
-# For wasi-sdk, pass -DCMAKE_CXX_COMPILER=its/bin/clang++.
 set(CMAKE_SYSTEM_NAME Generic)
 set(CMAKE_SYSTEM_PROCESSOR wasm32)
-set(CMAKE_CXX_COMPILER clang++-19 CACHE STRING "")
+set(CMAKE_CXX_COMPILER clang++-19)
 set(CMAKE_CXX_COMPILER_TARGET wasm32-wasi)
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 

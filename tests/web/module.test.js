@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+
+import { assertRuns, built, Model, readCase, saved, serve, TfsparseError } from "./support.js";
+
+const [network, small, large] = ["network", "small", "large"].map(readCase);
+const refusal = (message) => ({ name: "TfsparseError", message });
+
+test("it loads from bytes, a path or a URL", async (t) => {
+  const { bytes, path } = network;
+  const url = `${await serve(t, { "m.tflite": path })}m.tflite`;
+  const file = pathToFileURL(path);
+  for (const source of [bytes, new Uint8Array(bytes).buffer, path, file, file.href, url, new URL(url)])
+    assertRuns(await Model.load(source), network);
+  await assert.rejects(Model.load(`${url}x`), refusal(`${url}x: HTTP 404`));
+  await assert.rejects(Model.load("absent.tflite"), refusal(/^absent.tflite: ENOENT/));
+  await assert.rejects(Model.load(saved("network.json")), refusal(/network.json: .*tflite/i));
+  await assert.rejects(Model.load(42), refusal(/must be bytes/));
+});
+
+test("it takes SIMD only where the runtime has it", async (t) => {
+  assert.equal((await Model.load(network.bytes)).simd, true);
+  t.mock.method(WebAssembly, "validate", () => false);
+  assert.equal((await Model.load(network.bytes)).simd, false);
+});
+
+test("only one build needs SIMD, and neither needs WASI", () => {
+  for (const [name, simd] of [
+    ["tfsparse.wasm", false],
+    ["tfsparse_simd.wasm", true],
+  ]) {
+    const module = new WebAssembly.Module(readFileSync(built(name)));
+    const [features] = WebAssembly.Module.customSections(module, "target_features");
+    assert.equal(Buffer.from(features).includes("simd128"), simd);
+    assert.ok(WebAssembly.Module.imports(module).every((entry) => entry.module === "host"));
+  }
+});
+
+test("damaged files are refused with a reason, and other models go on", async () => {
+  const model = await Model.load(network.bytes);
+  const { bytes } = readCase("corpus/between_regions");
+  await assert.rejects(Model.load(bytes), refusal(/TANH/));
+  for (const size of [0, 3, 8, 100, network.bytes.length >> 1])
+    await assert.rejects(Model.load(network.bytes.subarray(0, size)), TfsparseError);
+  for (let at = 0; at < small.bytes.length; at += 7) {
+    const damaged = Uint8Array.from(small.bytes, (byte, i) => (i === at ? byte ^ 0x81 : byte));
+    await Model.load(damaged, { shapes: [small.inputs[0].shape] })
+      .then((loaded) => loaded.run(small.inputs[0].values))
+      .catch((error) => assert.ok(error instanceof TfsparseError, `byte ${at}: ${error}`));
+  }
+  assertRuns(model, network);
+});
+
+test("it resizes, and a failed resize changes nothing", async () => {
+  const model = await Model.load(small.bytes);
+  assert.deepEqual(model.inputs[0].shape, [1, 224, 224, 3]);
+  for (const example of [large, small]) {
+    await model.resize(example.inputs[0].shape);
+    assertRuns(model, example);
+  }
+  for (const [shapes, message] of [
+    [[], /a shape for each of 1 inputs/],
+    [[[9, 9, 3]], /4 positive integers/],
+    [[[1, 9.5, 9, 3]], /4 positive integers/],
+    [[[1, 2 ** 32 + 9, 9, 3]], /4 positive integers/],
+    [[[1, 9, 9, 4]], /does not match/],
+    [[[1, 2, 2, 3]], /empty|window/],
+    [[[1, 40000, 40000, 3]], /elements/],
+    [[[3000, 224, 224, 3]], /out of memory/],
+  ])
+    await assert.rejects(model.resize(...shapes), refusal(message));
+  assertRuns(model, small);
+});
+
+test("wrong inputs are refused, and outputs are the caller's own", async () => {
+  const model = await Model.load(network.bytes);
+  const { values } = network.inputs[0];
+  for (const inputs of [[], [values.subarray(1)], [values, values], [undefined]])
+    assert.throws(() => model.run(...inputs), refusal(/expected inputs of lengths/));
+  const [first] = model.run(values);
+  assert.notDeepEqual(model.run(values.map((value) => -value))[0], first);
+  assert.deepEqual(model.run(values)[0], first);
+});
+
+test("it reads labels and the input range", async () => {
+  const path = saved("page/colour.tflite");
+  const labels = Object.keys(JSON.parse(readFileSync(saved("page/colour.json"))));
+  assert.deepEqual((await Model.load(path)).metadata, { labels, inputRange: [0, 4] });
+  for (const [good, bad] of [
+    ['{"labels"', '["labels"'],
+    ["[0.0, 4.0]", "[9.0, 4.0]"],
+    ['"a & b"', "1234567"],
+  ]) {
+    const damaged = Buffer.from(readFileSync(path, "latin1").replace(good, bad), "latin1");
+    await assert.rejects(Model.load(damaged), refusal(/^bad tfsparse metadata/));
+  }
+});
+
+test("it reports its steps", async () => {
+  for (const profile of [true, false]) {
+    const model = await Model.load(network.bytes, { profile });
+    assertRuns(model, network);
+    assert.equal(model.steps().find(({ kernel }) => kernel.startsWith("spmm")).seconds > 0, profile);
+    assertRuns(model, network);
+  }
+});
+
+test("release gives the memory back", async () => {
+  setFlagsFromString("--expose-gc");
+  const usedAfterCollection = async () => {
+    for (let round = 0; round < 3; ++round) await setTimeout(10).then(runInNewContext("gc"));
+    return process.memoryUsage().external;
+  };
+  const model = await Model.load(small.bytes, { shapes: [[100, 224, 224, 3]] });
+  const before = await usedAfterCollection();
+  model.release();
+  assert.ok(before - (await usedAfterCollection()) > 100 * 224 * 224 * 3 * 4);
+  assert.throws(() => model.run(), refusal(/released/));
+});
