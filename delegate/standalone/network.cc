@@ -38,8 +38,8 @@ void Network::translate() {
     if (!Operands::is_helper(op)) in_context(cannot_run(op, file_.model), [&] { translator.add(op); });
   std::vector<int> wanted;
   for (const int output : file_.outputs)
-    if (!holds(wanted, output)) wanted.push_back(output);
-  require(!wanted.empty(), "the model has no outputs");
+    if (!holds(wanted, output) && !holds(file_.inputs, output)) wanted.push_back(output);
+  require(!wanted.empty(), "the model computes no outputs");
   region_ = std::move(translator).finish(wanted);
 
   for (const int input : region_.inputs)
@@ -72,23 +72,28 @@ void Network::prepare(const Machine& machine, bool profile) {
   engine_.reset();
   for (const Port& input : inputs) elements(input.shape);
   engine_.emplace(graph(), machine, pool_.emplace(machine.threads), profile);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    outputs[i].shape = engine_->output_shapes()[position(region_.outputs, file_.outputs[i])];
+  for (size_t i = 0; i < region_.outputs.size(); ++i)
+    home(region_.outputs[i]).shape = engine_->output_shapes()[i];
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].shape = home(file_.outputs[i]).shape;
   for (std::vector<Port>* ports : {&inputs, &outputs})
     for (Port& port : *ports) port.values.resize(elements(port.shape));
   input_values_.clear();
   output_values_.clear();
-  for (const int t : region_.inputs) input_values_.push_back(inputs[position(file_.inputs, t)].values.data());
-  for (const int t : region_.outputs)
-    output_values_.push_back(outputs[position(file_.outputs, t)].values.data());
+  for (const int input : region_.inputs) input_values_.push_back(home(input).values.data());
+  for (const int output : region_.outputs) output_values_.push_back(home(output).values.data());
+}
+
+// The first port of a tensor. A model may also list an input as an output, or one output twice.
+Network::Port& Network::home(int tensor) {
+  return holds(file_.inputs, tensor) ? inputs[position(file_.inputs, tensor)]
+                                     : outputs[position(file_.outputs, tensor)];
 }
 
 void Network::run() {
   require(engine_.has_value(), "the network is not prepared");
   engine_->run(input_values_.data(), output_values_.data());
-  for (size_t i = 0; i < outputs.size(); ++i)  // A model may list one tensor twice.
-    if (const size_t first = position(file_.outputs, file_.outputs[i]); first != i)
-      std::copy(outputs[first].values.begin(), outputs[first].values.end(), outputs[i].values.begin());
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (const Port& first = home(file_.outputs[i]); &first != &outputs[i]) outputs[i].values = first.values;
 }
 
 std::vector<Engine::Report> Network::report() const {

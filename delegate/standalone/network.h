@@ -41,6 +41,7 @@ class Network {
 
  private:
   void translate();
+  Port& home(int tensor);
   [[noreturn]] void refuse_maker_of(int tensor) const;
 
   const std::string bytes_;

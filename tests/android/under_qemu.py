@@ -114,7 +114,8 @@ FAULTS = {
     "truncated or damaged": lambda g: vars(g.model.buffers[1]).update(offset=2**64 - 8, size=16),
     "schema version 2": lambda g: setattr(g.model, "version", 2),
     "holds no graph": lambda g: setattr(g.model, "subgraphs", []),
-    "no operator computes tensor 0": lambda g: [Tensor(0, (4,))],
+    "computes no outputs": lambda g: [Tensor(0, (4,))],
+    "no operator computes tensor 1": lambda g: [Tensor(1, (4,))],
     r"operator 2 \(SHAPE 't4'\)": lambda g: [g.op("SHAPE", Tensor(0, (4,)))],
 }
 
