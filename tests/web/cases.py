@@ -46,6 +46,13 @@ def resizable(g):
     return g.conv(g.conv(x, 16, 3, stride=2, padding="VALID"), 8, 1, csr())
 
 
+def huge(g):
+    """Its input is small, but a tensor of 4 GiB must be kept until its mean is known."""
+    x = g.conv(g.input(1, 1024, 1024, 1), 1024)
+    mean = g.op("MEAN", x, g.constant((1, 2), "int32"), shape=(1, 1, 1, 1024), keepDims=True)
+    return g.conv(g.binary("MUL", x, mean), 1)
+
+
 def classifier(g, channels):
     x = g.conv(g.input(1, HEIGHT, WIDTH, channels), 16, 3, stride=2, activation="RELU6")
     x = g.conv(g.pool("AVERAGE_POOL_2D", x, 8, stride=8), 16, 1, csr(0.5))
@@ -84,4 +91,5 @@ if __name__ == "__main__":
     save(case_of(serialise(sparse_network), "network"), folder)
     for name, shape in [("small", (1, 9, 9, 3)), ("large", (2, 61, 40, 3))]:
         save(case_of(serialise(resizable), name, shape=shape), folder)
+    (folder / "huge.tflite").write_bytes(serialise(huge))
     save_page_cases(folder / "page")

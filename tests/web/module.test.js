@@ -77,6 +77,10 @@ test("it resizes, and a failed resize changes nothing", async () => {
   assertRuns(model, small);
 });
 
+test("working memory beyond 32 bits is refused", async () => {
+  await assert.rejects(Model.load(saved("huge.tflite")), refusal(/memory/));
+});
+
 test("wrong inputs are refused, and outputs are the caller's own", async () => {
   const model = await Model.load(network.bytes);
   const { values } = network.inputs[0];
