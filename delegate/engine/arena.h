@@ -2,40 +2,35 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <vector>
 
 namespace tfsparse {
 
-constexpr size_t kLineFloats = 16;
+constexpr uint64_t kLineFloats = 16;
 
-// Hands out offsets, in floats, as time goes forward. It takes the lowest gap, which is the likeliest to
-// be in the cache.
-class ArenaPlan {
- public:
-  // A block that is in use from step `now` to step `until`, inclusive.
-  size_t place(size_t floats, int now, int until);
-  size_t size() const { return size_; }
-
- private:
-  struct Block {
-    size_t begin, end;
-    int until;
-  };
-  std::vector<Block> live_;  // By offset.
-  size_t size_ = 0;
+// Floats that are in use from time `first` to time `last`, inclusive.
+struct Block {
+  uint64_t floats;
+  int first, last;
+  ptrdiff_t* offset;
 };
+
+// Sets the blocks' offsets, and returns the size of the whole. Each takes the lowest gap, which is the
+// likeliest to be in the cache.
+uint64_t place(std::vector<Block> blocks);
 
 // Several areas of the given sizes, in floats.
 class Arena {
  public:
   Arena() = default;
-  explicit Arena(const std::vector<size_t>& sizes);
+  explicit Arena(const std::vector<uint64_t>& sizes);
   float* operator[](int area) const { return memory_.get() + starts_[area]; }
 
  private:
-  std::vector<size_t> starts_;
+  std::vector<uint64_t> starts_;
   std::unique_ptr<float, void (*)(void*)> memory_{nullptr, std::free};
 };
 

@@ -22,17 +22,25 @@ inline Range needed_for(const Op& op, const Ref& input, Range pixels) {
   return op.needs && &input == &op.inputs[0] && !pixels.empty() ? op.needs(pixels) : pixels;
 }
 
+// One operation's output in one band.
+struct Band {
+  Range held, fresh;
+  Range carried() const { return overlap(held, {held.begin, fresh.begin}); }
+};
+
 class Demand {
  public:
-  // Steps back over an operation. Returns its pixels: those that later ones need, and `also`.
-  Range step(const Op& op, Range also = {}) {
-    Range pixels = also;
+  // Steps back over an operation. Returns its pixels: those that later ones need, and `also`. Those that the
+  // band before `had` need not be computed again.
+  Band step(const Op& op, Range also = {}, Range had = {}) {
+    Range held = also;
     if (const auto entry = find(op.output.buffer); entry != wanted_.end()) {
-      pixels = hull(pixels, entry->second);
+      held = hull(held, overlap(entry->second, {0, op.pixels}));  // Readers of a flat buffer count otherwise.
       wanted_.erase(entry);
     }
-    if (op.whole_rows && !pixels.empty())
-      pixels = {pixels.begin / op.width * op.width, round_up(pixels.end, op.width)};
+    if (op.whole_rows && !held.empty())
+      held = {held.begin / op.width * op.width, round_up(held.end, op.width)};
+    const Range pixels{had.begin <= held.begin ? std::max(held.begin, had.end) : held.begin, held.end};
     for (const Ref& input : op.inputs) {
       const Range needed = needed_for(op, input, pixels);
       if (const auto known = find(input.buffer); known == wanted_.end())
@@ -40,7 +48,7 @@ class Demand {
       else
         known->second = hull(known->second, needed);
     }
-    return pixels;
+    return {held, pixels};
   }
 
   // The buffers that the operations so far read from earlier ones, and which pixels.

@@ -55,12 +55,12 @@ struct ShiftTables {
   std::vector<int32_t> column_of;
   Shifts shifts;
 
-  ShiftTables(const SplitAxis& y, const SplitAxis& x, int channels) {
+  ShiftTables(const SplitAxis& y, const SplitAxis& x, int channels, int lanes) {
     const int width = x.unfolded.out;
     for (size_t i = 0; i < y.plane.size(); ++i)
       for (size_t j = 0; j < x.plane.size(); ++j)
         taps.push_back({(y.plane[i] * x.unfolded.size + x.plane[j]) * channels, y.shift[i], x.shift[j]});
-    for (int pixel = 0; pixel < width + kMaxTileFloats; ++pixel) column_of.push_back(pixel % width);
+    for (int pixel = 0; pixel < width + kMaxTileVectors * lanes; ++pixel) column_of.push_back(pixel % width);
     shifts = {taps.data(), channels, width, y.unfolded.out * width, column_of.data()};
   }
 };
@@ -104,7 +104,6 @@ class Spmm {
                     : window_.tables ? "shifted spmm "
                                      : "spmm ") +
                    text(std::max(chosen.vectors * machine_.kernels->lanes, 1)) + "x" + text(chosen.block);
-    if (getenv("K_V")) bound.kernel += " r" + text(chosen.rows) + " k" + text(chosen.runs);
     bound.run = [params, matrix, bias, window = window_, kernel = machine_.kernels->spmm](const Work& work) {
       kernel(params, work);
     };
@@ -164,8 +163,11 @@ ConvolutionOps convolution_ops(const Node& node, const Geometry& in, const Geome
   ConvolutionOps ops{
       std::nullopt,
       {in.images, y.unfolded.out, x.unfolded.out, elements({y.unfolded.size, x.unfolded.size, in.channels})},
-      product_op(node, out, {shifted ? std::make_shared<ShiftTables>(y, x, in.channels) : nullptr, nullptr},
-                 machine)};
+      product_op(
+          node, out,
+          {shifted ? std::make_shared<ShiftTables>(y, x, in.channels, machine.kernels->lanes) : nullptr,
+           nullptr},
+          machine)};
   if (y.unfolds() || x.unfolds()) ops.unfold = unfold_op(y.unfolded, x.unfolded, in.channels, machine);
   if (shifted) {
     const Axis rows{y.shift.back() - y.shift.front() + 1, 1, 1, -y.shift.front(), y.unfolded.out, out.height};

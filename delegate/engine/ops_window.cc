@@ -78,10 +78,14 @@ Op depthwise_op(const Node& node, const Geometry& in, const Geometry& out, const
   const Kernels& kernels = *machine.kernels;
   const int multiplier = out.channels / in.channels, taps = y.size * x.size;
   const bool common = multiplier == 1 && (x.size == 3 || x.size == 5) && y.size == x.size &&
-                      x.dilation == 1 && y.dilation == 1 && x.stride <= 2 && y.stride == x.stride;
+                      x.dilation == 1 && y.dilation == 1 && x.stride <= 2 && y.stride == x.stride &&
+                      x.before <= x.size / 2 && (x.out - 1) * x.stride - x.before + x.size / 2 < x.in;
+  // With narrow vectors few lanes idle in a row, and the flat kernel's masks cost more than they save.
+  const bool flat = common && x.stride == 1 && x.in == x.out && x.before == x.size / 2 && out.pixels() > 1 &&
+                    (kernels.lanes > 4 || x.out < 6);
   Op op;
   Kernel<WindowParams> kernel;
-  if (common && x.stride == 1 && x.in == x.out && x.before == x.size / 2 && out.pixels() > 1) {
+  if (flat) {
     kernel = kernels.depthwise_flat;
     op = basic_op(out, machine, 0.7 * taps + curve_cycles(node.activation), 1.5 * taps);
     op.needs = [y, x, rows = rows_under(y, x)](Range pixels) {

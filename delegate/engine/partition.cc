@@ -25,7 +25,8 @@ Box computed_by(const Box& owned, int index, const Segment& segment, Demand& dem
   const Op& op = program.ops[index];
   const bool leaves =
       !program.is_planar(op.output.buffer) || program.buffers[op.output.buffer].last_reader > segment.last;
-  const Range pixels = demand.step(op, leaves || segment.split != Split::kPixels ? owned.pixels : Range{});
+  const Range pixels =
+      demand.step(op, leaves || segment.split != Split::kPixels ? owned.pixels : Range{}).held;
   return segment.split == Split::kPixels ? Box{pixels, owned.channels} : owned;
 }
 

@@ -9,27 +9,22 @@
 
 namespace tfsparse {
 
-// What a slab runs: its stages in order, and for each the pixels of its operations, band by band.
-struct BandedStage {
-  Stage stage;
-  std::vector<std::vector<Range>> bands;
-};
-
 struct Home {
   ptrdiff_t offset = 0, stride = 0;
   Range pixels;  // Those that it holds, from a whole vector on; for a band, as many as the largest has.
-  int band_maker = -1;  // The operation whose band it holds, if it never exists whole.
+  ptrdiff_t carry_offset = 0;  // Where its rows wait for the next band, packed.
+  int band_maker = -1;         // The operation whose band it holds, if it never exists whole.
 };
 
 struct SlabMemory {
   std::vector<Home> homes;  // By buffer.
-  size_t size;
+  uint64_t size;
 };
 
 // How far before and after a buffer its readers may stray, in floats.
 std::vector<size_t> margins(const Program& program);
 
-SlabMemory plan_memory(const Program& program, int slab, const std::vector<BandedStage>& stages,
+SlabMemory plan_memory(const Program& program, int slab, const std::vector<Stage>& stages,
                        const std::vector<Swap>& swaps, const Partition& partition, const Machine& machine);
 
 }  // namespace tfsparse

@@ -2,53 +2,60 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <numeric>
 
 namespace tfsparse {
 namespace {
 
-double knob(const char* name, double value) {
-  const char* s = getenv(name);
-  return s ? atof(s) : value;
-}
+// Cycles, fitted on a Zen 5 core.
+constexpr double kMultiplyAdd = 0.51, kLatency = 4, kL1Load = 0.55, kL2Load = 1.2;
+constexpr double kPerWeight = 0.25;  // Weights come from L2 for each tile.
+constexpr double kPerGroup = 8, kPerRun = 100, kPerOutputVector = 0.6, kPerOutputLine = 1.6,
+                 kPerUnfoldedVector = 2.5;
 
 // The share of L1 that a tile's inputs may fill; outputs and weights stream through the rest.
-const double kL1Share = knob("K_L1", 0.9);
-const double kL1Load = knob("K_LD", 0.55), kL2Load = knob("K_L2", 1.2), kMultiplyAdd = 0.51, kLatency = 4;
-const double kWeight = knob("K_W", 0.25);  // Weights come from L2 for each tile.
-const double kOut = knob("K_OUT", 2.2), kGroup = knob("K_GR", 8);
-const int kT = knob("K_T", 0), kR = knob("K_R", 0);
+constexpr double kL1Share = 0.9;
+
+// One pass of the inner loop on `width` vectors, of which the share `missed` is not in L1.
+double step_cycles(const SparseLayout& layout, double width, double missed, const Kernels& kernels) {
+  const int block = layout.block, rows = layout.rows;
+  const double weight_loads = block == 1 && rows >= 4 && layout.vectors ? rows / 4 : rows * block;
+  const double loads = rows * width * (kL1Load + missed * (kL2Load - kL1Load)) +
+                       (weight_loads + 1) * kL1Load + kPerWeight * rows * block;
+  const double arithmetic = kMultiplyAdd * rows * width * block + 0.2 * loads;
+  const bool loads_are_folded = block == 1 && kernels.lanes > 4;  // Into x86's multiply-adds.
+  const double instructions =
+      5 + rows * (2.5 + width * block + (loads_are_folded ? 0 : std::ceil(width / kernels.loaded_at_once)));
+  const double per_instruction =
+      kernels.lanes == 4 ? 0.45 : 0.18;  // Cores with narrow vectors are narrow too.
+  const double short_lookahead = rows > 4 ? 1.08 : 1;
+  return short_lookahead * std::max({loads, arithmetic, kLatency + 1, instructions * per_instruction});
+}
 
 // Sets the number of runs, and the cycles that go with it.
 SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors, bool unfolds,
                        const Machine& machine) {
-  const int block = layout.block, rows = layout.rows, tile = std::max(layout.vectors, 1);
-  const int tiles = divide_up(std::max(vectors, 1), tile), columns = filter.columns();
-  const double width = std::max(vectors, 1) / double(tiles);
-  const double steps = filter.occupied_blocks(block) / rows, groups = double(filter.rows()) / block / rows;
-  const double weight_loads = block == 1 && rows >= 4 && layout.vectors ? rows / 4 : rows * block;
-  const size_t column_bytes =
-      sizeof(float) * (layout.vectors ? round_up(tile * machine.kernels->lanes, 16) : 1);
+  const int lanes = machine.kernels->lanes, tile = std::max(layout.vectors, 1), columns = filter.columns();
+  const int tiles = divide_up(std::max(vectors, 1), tile), channels = layout.rows * layout.block;
+  const double width = std::max(vectors, 1) / double(tiles), lines_per_vector = lanes / 16.0;
+  const double steps = filter.occupied_blocks(layout.block) / layout.rows;
+  const double per_group =
+      kPerGroup + channels * (0.5 + (kPerOutputVector + kPerOutputLine * lines_per_vector) * width);
+  const double per_run = kPerRun + per_group * filter.rows() / channels;
+  const double fetching = columns * width * (unfolds ? kPerUnfoldedVector : lines_per_vector);
+  const size_t column_bytes = sizeof(float) * (layout.vectors ? round_up(tile * lanes, 16) : 1);
   const double cached_columns = kL1Share * machine.caches.l1 / column_bytes;
 
   // Either every run fits in L1, or one run fewer nearly does, or the arithmetic hides loading from L2.
-  const int fitting = static_cast<int>(std::ceil(columns / cached_columns)),
-            fewest = divide_up(columns,
-                               unfolds ? kMaxUnfoldedFloats / (tile * machine.kernels->lanes) : UINT16_MAX);
+  const int fitting = static_cast<int>(std::ceil(columns / cached_columns));
+  const int fewest = divide_up(columns, unfolds ? kMaxUnfoldedFloats / (tile * lanes) : UINT16_MAX);
   layout.cycles = INFINITY;
   for (int runs : {fitting, fitting - 1, fewest}) {
     runs = std::max(runs, fewest);
     const double missed = std::clamp(1.5 * (1 - cached_columns * runs / columns), 0.0, 1.0);
-    const double loads = rows * width * (kL1Load + missed * (kL2Load - kL1Load)) +
-                         (weight_loads + 1) * kL1Load + kWeight * rows * block;
-    const double step =
-        (rows > 4 ? 1.08 : 1) *
-        std::max({loads, kMultiplyAdd * rows * width * block + 0.2 * loads, kLatency + 1, 1.1 * rows});
-    const double group = kGroup + rows * block * (0.5 + kOut * width);
     const double cycles =
-        tiles * (steps * step + runs * (groups * group + 100) + columns * width * (unfolds ? 2.5 : 1));
-    if (cycles < layout.cycles) layout = {block, rows, layout.vectors, runs, cycles};
+        tiles * (steps * step_cycles(layout, width, missed, *machine.kernels) + runs * per_run + fetching);
+    if (cycles < layout.cycles) layout.runs = runs, layout.cycles = cycles;
   }
   return layout;
 }
@@ -100,9 +107,7 @@ SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, co
   SparseLayout best{};
   best.cycles = INFINITY;
   const auto consider = [&](int block, int rows, int tile) {
-    SparseLayout layout = with_cost({block, rows, tile, 0, 0}, filter, vectors, unfolds, machine);
-    if (kT && tile != std::min(kT, vectors)) layout.cycles *= 3;
-    if (kR && rows != kR) layout.cycles *= 3;
+    const SparseLayout layout = with_cost({block, rows, tile, 0, 0}, filter, vectors, unfolds, machine);
     if (layout.cycles < best.cycles) best = layout;
   };
   for (int block = 1; block <= 4 && filter.rows() % block == 0; block *= 2) {
@@ -110,8 +115,7 @@ SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, co
     if (block * filter.occupied_blocks(block) > 1.6 * filter.occupied_blocks(1)) break;
     if (vectors == 0) consider(block, kMaxGroupChannels / block, 0);
     for (int rows = 1; block * rows <= kMaxGroupChannels; rows *= 2)
-      for (int tile = std::min(vectors, widest_tile(machine.kernels->registers, block, rows)); tile > 0;
-           --tile)
+      for (int tile = std::min(vectors, machine.kernels->widest_tile(block, rows)); tile > 0; --tile)
         consider(block, rows, tile);
   }
   return best;
@@ -147,8 +151,8 @@ PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, i
     }
   }
 
-  indices_.resize((2 * groups + steps) * rows + kIndexPadding);
-  values_.resize(steps * rows * block);
+  indices_.resize((2 * groups + steps) * rows + kRunPadding);
+  values_.resize(steps * rows * block + kRunPadding);
   uint16_t* indices = indices_.data();
   float* values = values_.data();
   for (size_t i = 0; i < runs_.size(); ++i) {

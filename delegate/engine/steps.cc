@@ -12,7 +12,9 @@ class Builder {
       : program_(program),
         machine_(machine),
         partition_(partition(program, machine)),
-        segment_of_(program.ops.size()) {
+        margins_(margins(program)),
+        segment_of_(program.ops.size()),
+        flat_offsets_(program.buffers.size()) {
     for (size_t index = 0; index < partition_.segments.size(); ++index) {
       const Segment& segment = partition_.segments[index];
       std::fill(segment_of_.begin() + segment.first, segment_of_.begin() + segment.last + 1, index);
@@ -43,36 +45,27 @@ class Builder {
     const auto latest = [&](int op) {
       return segment_with(op).split == Split::kNone ? op : segment_with(op).last;
     };
-    const std::vector<size_t> margin_of = margins(program_);
-    flat_offsets_.assign(program_.buffers.size(), -1);
-    ArenaPlan plan;
+    std::vector<Block> blocks;
+    std::vector<bool> placed(program_.buffers.size());
     for (int op = 0; op < static_cast<int>(program_.ops.size()); ++op) {
       const int index = program_.ops[op].output.buffer;
       const Buffer& buffer = program_.buffers[index];
-      if (buffer.storage != Buffer::kFlat || flat_offsets_[index] >= 0) continue;
-      const size_t margin = margin_of[index];
-      flat_offsets_[index] = margin + plan.place(buffer.pixels + 2 * margin, earliest(op),
-                                                 latest(std::max(op, buffer.last_reader)));
+      if (buffer.storage != Buffer::kFlat || placed[index]) continue;
+      placed[index] = true;
+      blocks.push_back({buffer.pixels + 2 * margins_[index], earliest(op),
+                        latest(std::max(op, buffer.last_reader)), &flat_offsets_[index]});
     }
-    shared_size_ = plan.size();
+    shared_size_ = place(std::move(blocks));
     for (const Swap& swap : swaps_) {
-      const ptrdiff_t stride = swap.box.pixels.size();
-      const ptrdiff_t origin = shared_size_ - swap.box.channels.begin * stride - swap.box.pixels.begin;
-      mailboxes_.push_back({Place::kArena, machine_.threads, origin, stride});
-      shared_size_ += round_up<size_t>(swap.box.channels.size() * stride, 16 * kLineFloats);
+      mailboxes_.push_back(packed(swap.box, machine_.threads, shared_size_));
+      shared_size_ += round_up(uint64_t(swap.box.channels.size()) * swap.box.pixels.size(), 16 * kLineFloats);
     }
   }
 
-  std::vector<BandedStage> stages_of(const Slab& slab) const {
-    std::vector<BandedStage> stages;
-    for (const Segment& segment : partition_.segments) {
-      for (const Stage& stage : schedule(program_, segment, slab, machine_)) {
-        stages.push_back({stage, {}});
-        for (int band = 0; band < stage.bands; ++band)
-          stages.back().bands.push_back(band_pixels(program_, stage, slab, band, machine_));
-      }
-    }
-    return stages;
+  // Where a box lies if it is stored without gaps.
+  static Place packed(const Box& box, int arena, ptrdiff_t offset) {
+    const ptrdiff_t stride = box.pixels.size();
+    return {Place::kArena, arena, offset - box.channels.begin * stride - box.pixels.begin, stride};
   }
 
   Place place_of(const Ref& ref, int slab, const Home& home, int first_pixel) const {
@@ -82,7 +75,8 @@ class Builder {
         return {Place::kArena, slab, home.offset - first_pixel + first_pixel % machine_.kernels->lanes,
                 home.stride};
       case Buffer::kFlat:
-        return {Place::kArena, machine_.threads, flat_offsets_[ref.buffer] + ref.offset, ref.stride};
+        return {Place::kArena, machine_.threads,
+                flat_offsets_[ref.buffer] + ptrdiff_t(margins_[ref.buffer]) + ref.offset, ref.stride};
       case Buffer::kInput:
         return {Place::kInput, buffer.index, ref.offset, ref.stride};
       case Buffer::kOutput:
@@ -93,47 +87,66 @@ class Builder {
     return {Place::kConstant, buffer.index, ref.offset, ref.stride};
   }
 
+  void add_copy(int slab, size_t phase, int op, const Box& box, const Place& from, const Place& to) {
+    if (!box.empty())
+      steps_.phases[phase][slab].push_back({op, static_cast<int>(program_.ops.size()), box, 0, {from, to}});
+  }
+
+  void add_band(int slab, const Stage& stage, size_t index, const std::vector<Home>& homes) {
+    const std::vector<Band>& band = stage.bands[index];
+    const auto place = [&](const Ref& ref) {
+      const Home& home = homes[ref.buffer];
+      return place_of(ref, slab, home,
+                      (home.band_maker < 0 ? home.pixels : band[home.band_maker - stage.first].held).begin);
+    };
+    const size_t phase = segment_of_[stage.first];
+    const bool by_channel = partition_.segments[phase].split == Split::kChannels;
+    for (int i = stage.first; i <= stage.last; ++i) {
+      const Op& op = program_.ops[i];
+      Step step{i,
+                i,
+                {band[i - stage.first].fresh, partition_.slabs[slab].computed[i].channels},
+                by_channel ? slab : 0,
+                {}};
+      const Range channels =
+          by_channel ? step.box.channels : Range{0, program_.buffers[op.output.buffer].channels};
+      for (const Ref& input : op.inputs) step.places.push_back(place(input));
+      step.places.push_back(place(op.output));
+      if (!step.box.empty()) steps_.phases[phase][slab].push_back(std::move(step));
+
+      // Carried rows come back after the kernel has run, as its first vector may reach over them.
+      const ptrdiff_t carry = homes[op.output.buffer].carry_offset;
+      const Box in{band[i - stage.first].carried(), channels};
+      add_copy(slab, phase, i, in, packed(in, slab, carry), place(op.output));
+      const auto holds = [&](const std::vector<Band>& other) { return !other[i - stage.first].held.empty(); };
+      const auto next = std::find_if(stage.bands.begin() + index + 1, stage.bands.end(), holds);
+      const Box out{holds(band) && next != stage.bands.end() ? (*next)[i - stage.first].carried() : Range{},
+                    channels};
+      add_copy(slab, phase, i, out, place(op.output), packed(out, slab, carry));
+    }
+  }
+
+  void add_swaps(int slab, bool receiving, const std::vector<Home>& homes) {
+    for (size_t i = 0; i < swaps_.size(); ++i) {
+      const auto& [op, from, to, box] = swaps_[i];
+      const Ref& ref = program_.ops[op].output;
+      const Place own = place_of(ref, slab, homes[ref.buffer], homes[ref.buffer].pixels.begin);
+      if (receiving && to == slab) add_copy(slab, segment_of_[op] + 1, op, box, mailboxes_[i], own);
+      if (!receiving && from == slab) add_copy(slab, segment_of_[op], op, box, own, mailboxes_[i]);
+    }
+  }
+
   void add_slab(int slab) {
-    const std::vector<BandedStage> stages = stages_of(partition_.slabs[slab]);
+    std::vector<Stage> stages;
+    for (const Segment& segment : partition_.segments)
+      for (Stage& stage : schedule(program_, segment, partition_.slabs[slab], machine_))
+        stages.push_back(std::move(stage));
     const SlabMemory memory = plan_memory(program_, slab, stages, swaps_, partition_, machine_);
     steps_.arena_sizes.push_back(memory.size);
-
-    const auto add_swaps = [&](bool receiving) {
-      for (size_t i = 0; i < swaps_.size(); ++i) {
-        const auto& [op, from, to, box] = swaps_[i];
-        if ((receiving ? to : from) != slab) continue;
-        const Ref& ref = program_.ops[op].output;
-        std::vector places{
-            place_of(ref, slab, memory.homes[ref.buffer], memory.homes[ref.buffer].pixels.begin),
-            mailboxes_[i]};
-        if (receiving) std::swap(places[0], places[1]);
-        steps_.phases[segment_of_[op] + receiving][slab].push_back(
-            {op, static_cast<int>(program_.ops.size()), box, 0, places});
-      }
-    };
-
-    add_swaps(true);
-    for (const auto& [stage, bands] : stages) {
-      for (const std::vector<Range>& band : bands) {
-        for (int i = stage.first; i <= stage.last; ++i) {
-          const int part = segment_with(i).split == Split::kChannels ? slab : 0;
-          Step step{i, i, {band[i - stage.first], partition_.slabs[slab].computed[i].channels}, part, {}};
-          if (step.box.empty()) continue;
-          const auto add_place = [&, first = stage.first](const Ref& ref) {
-            const Home& home = memory.homes[ref.buffer];
-            const Range held = home.band_maker < 0 ? home.pixels : band[home.band_maker - first];
-            step.places.push_back(place_of(ref, slab, home, held.begin));
-          };
-          for (const Ref& input : program_.ops[i].inputs) add_place(input);
-          add_place(program_.ops[i].output);
-          steps_.phases[segment_of_[i]][slab].push_back(std::move(step));
-          if (slab == 0)
-            dbg_[i] = " [g" + text(segment_of_[i]) + "NPC"[int(segment_with(i).split)] + " s" +
-                      text(stage.first) + " b" + text(stage.bands) + "] ";
-        }
-      }
-    }
-    add_swaps(false);
+    add_swaps(slab, true, memory.homes);
+    for (const Stage& stage : stages)
+      for (size_t band = 0; band < stage.bands.size(); ++band) add_band(slab, stage, band, memory.homes);
+    add_swaps(slab, false, memory.homes);
   }
 
   // Weights are packed for the widest band that they will meet.
@@ -147,22 +160,19 @@ class Builder {
     for (int op = 0; op < static_cast<int>(program_.ops.size()); ++op) {
       steps_.kernels.push_back(program_.ops[op].bind(
           widest[op], segment_with(op).split == Split::kChannels ? machine_.threads : 1));
-      if (const Op& o = program_.ops[op]; getenv("K_V"))
-        steps_.kernels.back().kernel += dbg_[op] + text(o.channels) + "x" + text(o.pixels) + " est " +
-                                        text(int(o.cycles(o.pixels) / 4400));
     }
     steps_.kernels.push_back(stack_op({INT32_MAX}, {}, machine_).bind(0, 0));
   }
 
-  std::string dbg_[4000];
   const Program& program_;
   const Machine& machine_;
   const Partition partition_;
+  const std::vector<size_t> margins_;
   std::vector<size_t> segment_of_;  // By operation.
   std::vector<Swap> swaps_;
   std::vector<Place> mailboxes_;         // By swap.
   std::vector<ptrdiff_t> flat_offsets_;  // By buffer.
-  size_t shared_size_ = 0;
+  uint64_t shared_size_ = 0;
   Steps steps_;
 };
 

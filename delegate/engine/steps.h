@@ -26,8 +26,8 @@ using Phase = std::vector<std::vector<Step>>;
 
 struct Steps {
   std::vector<Phase> phases;
-  std::vector<Bound> kernels;       // By operation, then the copy.
-  std::vector<size_t> arena_sizes;  // One for each slab, then one for what they share.
+  std::vector<Bound> kernels;         // By operation, then the copy.
+  std::vector<uint64_t> arena_sizes;  // One for each slab, then one for what they share.
 };
 
 Steps make_steps(const Program& program, const Machine& machine);

@@ -72,7 +72,7 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
     Sums held = lead ? sums_at(-1, true) : Sums{};
     const auto take_in = [&](ptrdiff_t i, Sums next) TFSPARSE_LAMBDA {
       unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
-        constexpr int c = k.value;
+        constexpr int c = k;
         next.of[P] =
             add_where(fetch(masks[i].column[c]), next.of[P], slide<kLanes - P + c>(held.of[c], next.of[c]));
       });
@@ -81,7 +81,7 @@ void chunk(const WindowParams& params, const Work& work, int begin, int end) {
     const auto put_out = [&](ptrdiff_t i, const Sums& next) TFSPARSE_LAMBDA {
       Vec total = held.of[P];
       unrolled<P>([&](auto k) TFSPARSE_LAMBDA {
-        constexpr int c = P + 1 + k.value;
+        constexpr int c = P + 1 + k;
         total = add_where(fetch(masks[i].column[c]), total, slide<c - P>(held.of[c], next.of[c]));
       });
       store(out + i * kLanes, clamp(total));

@@ -1,85 +1,179 @@
 // Depthwise convolution down strips of columns. Each input row is loaded and split into taps once, and
-// feeds every output row that it belongs to.
+// feeds every output row that it belongs to. The filter's middle column must stay inside the image.
 #include "kernels/target.h"
 
 namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
-template <int K, int S>
-void convolve(const WindowParams& params, const Work& work, int x_begin, int x_last) {
-  constexpr int kOpen = (K + S - 1) / S;  // Output rows in progress.
-  const int in_width = params.x.in, width = params.x.out;
-  const unsigned in_height = params.y.in;
-  const int top = work.begin / width * S - params.y.before;
-  const int before = params.x.before;
-  const ptrdiff_t begin = work.begin, end = work.end;
-  const Clamp<> clamp(params.activation);
-  Mask masks[kDepthwiseStrips][K];
-  for (int x = x_begin; x <= x_last; x += kLanes)
-    for (int k = 0; k < K; ++k)
-      masks[(x - x_begin) / kLanes][k] = within((iota() + x) * S + (k - before), in_width);
-
-  for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
-    const float* const weights = params.weights + channel * (K * K + 1);
-    float* const out = plane(work.out, channel);
-    const Vec bias = splat(weights[0]);
-    Vec w[K * K];
+// One channel's filter, of size K.
+template <int K>
+struct Filter {
+  Vec bias, taps[K * K];
+  TFSPARSE_INLINE explicit Filter(const float* weights) : bias(splat(weights[0])) {
     TFSPARSE_UNROLL
-    for (int i = 0; i < K * K; ++i) w[i] = splat(weights[1 + i]);
+    for (int i = 0; i < K * K; ++i) taps[i] = splat(weights[1 + i]);
+  }
+};
 
-    const float* const corner = plane(work.in[0], channel) + ptrdiff_t{top} * in_width - before;
-    for (int x = x_last, strip = (x - x_begin) / kLanes; strip >= 0; x -= kLanes, --strip) {
-      Mask inside[K];
-      TFSPARSE_UNROLL
-      for (int k = 0; k < K; ++k) inside[k] = fetch(masks[strip][k]);
+template <int K>
+struct Strip {
+  // The lanes in which each filter column is inside the image: of the first vector for columns left of the
+  // middle, and of the last for those right of it.
+  Mask inside[K];
+  int x, vectors;
+  int whole_rows;  // Those whose surplus lanes land inside the work.
+};
 
-      int y = top;
-      const float* in = corner + x * S;
-      Vec sum[kOpen];  // sum[j] began j output rows before the newest.
-      TFSPARSE_UNROLL
-      for (int j = 0; j < kOpen; ++j) sum[j] = bias;
+// What all the strips of one call share.
+struct Rows {
+  Clamp<> clamp;
+  ptrdiff_t in_width, width;
+  int in_height, top, count;
+};
 
-      // Takes in the next input row, which is filter row `phase` of the newest of `open` outputs.
-      const auto take_row = [&](int phase, int open) TFSPARSE_LAMBDA {
-        if (static_cast<unsigned>(y) < in_height) {
-          const Vec low = load_once(in), high = load_once(in + kLanes);
-          Vec tap[K];
-          TFSPARSE_UNROLL
-          for (int k = 0; k < K; ++k) {
-            tap[k] = keep(inside[k], S == 1   ? load(in + k)
-                                     : k == 0 ? unzip<0>(low, high)
-                                     : k == 1 ? unzip<1>(low, high)
-                                              : slide<1>(tap[k - 2], splat(in[2 * kLanes + k - 2])));
-            TFSPARSE_UNROLL
-            for (int j = 0; j < kOpen; ++j)
-              if (j < open && j * S + phase < K) sum[j] = mul_add(tap[k], w[(j * S + phase) * K + k], sum[j]);
-          }
-        }
-        ++y;
-        in += in_width;
-      };
-      const auto open_next = [&]() TFSPARSE_LAMBDA {
-        TFSPARSE_UNROLL
-        for (int j = kOpen - 1; j > 0; --j) sum[j] = sum[j - 1];
-        sum[0] = bias;
-      };
-
-      // K - 1 is a multiple of S, so an output's last row is always the first row of a new one.
-      take_row(0, 1);
-      TFSPARSE_UNROLL
-      for (int open = 1; open < kOpen - 1; ++open) {
-        if (S == 2) take_row(1, open);
-        open_next();
-        take_row(0, open + 1);
-      }
-      for (ptrdiff_t pixel = begin + x; pixel < end; pixel += width) {
-        if (S == 2) take_row(1, kOpen);
-        open_next();
-        take_row(0, kOpen);
-        store_up_to(out + pixel, clamp(sum[kOpen - 1]), end - pixel);
-      }
+// Walks down a strip of U vectors, at stride S.
+template <int K, int S, int U>
+class Walk {
+ public:
+  // `in` is the strip's corner. Its outputs start at `out`, and stop short of `end`.
+  static TFSPARSE_INLINE void run(const Filter<K>& filter, const Rows& rows, const Strip<K>& strip,
+                                  const float* in, float* out, const float* end) {
+    if constexpr (U > 1) {
+      if (strip.vectors < U) return Walk<K, S, U - 1>::run(filter, rows, strip, in, out, end);
     }
-    if (x_begin == 0) finish(params.activation, out + begin, end - begin);
+    Walk walk{in, rows.top, {}, {}};
+    TFSPARSE_UNROLL
+    for (int k = 0; k < K; ++k)
+      if (k != K / 2) walk.inside[k] = fetch(strip.inside[k]);
+    TFSPARSE_UNROLL
+    for (int i = 0; i < kOpen * U; ++i) walk.sums[i / U][i % U] = filter.bias;
+    walk.take<true>(filter, rows, 0, 1);
+    TFSPARSE_UNROLL
+    for (int open = 1; open < kOpen - 1; ++open) walk.advance<true>(filter, rows, open);
+
+    // Most rows need no checks. Taking kOpen at a time lets the sums change places without moving.
+    int unchecked = walk.y < 0 || walk.y >= rows.in_height
+                        ? 0
+                        : smaller(strip.whole_rows, (rows.in_height - walk.y) >> (S - 1));
+    int checked = rows.count - unchecked;
+    walk.y += unchecked * S;
+    for (; K == 3 && !kMasksAreFree && unchecked >= kOpen; unchecked -= kOpen) {
+      TFSPARSE_UNROLL
+      for (int i = 0; i < kOpen; ++i) walk.output<false>(filter, rows, out, end);
+    }
+    for (; unchecked > 0; --unchecked) walk.output<false>(filter, rows, out, end);
+    for (; checked > 0; --checked) walk.output<true>(filter, rows, out, end);
+  }
+
+  static constexpr int kOpen = (K + S - 1) / S;  // Output rows in progress.
+  const float* in;
+  int y;
+  Mask inside[K];
+  Vec sums[kOpen][U];  // Row j began j output rows before the newest.
+
+ private:
+  // Takes in the next input row, which is filter row `phase` of the newest of `open` outputs.
+  template <bool kChecked>
+  TFSPARSE_INLINE void take(const Filter<K>& filter, const Rows& rows, int phase, int open) {
+    if (kChecked && static_cast<unsigned>(y++) >= static_cast<unsigned>(rows.in_height)) {
+      in += rows.in_width;
+      return;
+    }
+    if constexpr (S == 1) {
+      TFSPARSE_UNROLL
+      for (int k = 0; k < K; ++k) {
+        Vec taps[U];
+        load_and_step<U>(in, taps, k + 1 < K ? 1 : rows.in_width - k);
+        TFSPARSE_UNROLL
+        for (int u = 0; u < U; ++u) add(filter, phase, open, k, u, in_register(taps[u]));
+      }
+    } else {
+      // Columns 0 and 1 are the even and odd pixels; each later one is the last but one, slid along.
+      Vec taps[K][U];
+      TFSPARSE_UNROLL
+      for (int u = 0; u < U; ++u) {
+        Vec even, odd;
+        load_pairs_and_step(in, even, odd);
+        taps[0][u] = add(filter, phase, open, 0, u, even);
+        taps[1][u] = add(filter, phase, open, 1, u, odd);
+      }
+      TFSPARSE_UNROLL
+      for (int i = 2 * U; i < K * U; ++i) {
+        const int k = i / U, u = i % U;
+        const Vec next = u + 1 < U ? taps[k - 2][(u + 1) % U] : load_first(in + k - 2);
+        taps[k][u] = add(filter, phase, open, k, u, slide<1>(taps[k - 2][u], next));
+      }
+      in += rows.in_width - 2 * U * kLanes;
+    }
+  }
+
+  // Adds what filter column k sees for vector u to each open output. Returns that, masked.
+  TFSPARSE_INLINE Vec add(const Filter<K>& filter, int phase, int open, int k, int u, Vec tap) {
+    if (k < K / 2 ? u == 0 : k > K / 2 && u == U - 1) tap = keep(inside[k], tap);
+    TFSPARSE_UNROLL
+    for (int j = 0; j < kOpen; ++j)
+      if (j < open && j * S + phase < K)
+        sums[j][u] = mul_add(tap, filter.taps[(j * S + phase) * K + k], sums[j][u]);
+    return tap;
+  }
+
+  // K - 1 is a multiple of S, so an output's last row is always the first row of a new one.
+  template <bool kChecked>
+  TFSPARSE_INLINE void advance(const Filter<K>& filter, const Rows& rows, int open) {
+    if (S == 2) take<kChecked>(filter, rows, 1, open);
+    TFSPARSE_UNROLL
+    for (int i = kOpen * U - 1; i >= 0; --i)
+      sums[i / U][i % U] = i < U ? filter.bias : sums[i / U - 1][i % U];
+    take<kChecked>(filter, rows, 0, open + 1);
+  }
+
+  template <bool kChecked>
+  TFSPARSE_INLINE void output(const Filter<K>& filter, const Rows& rows, float*& out, const float* end) {
+    advance<kChecked>(filter, rows, kOpen);
+    Vec result[U];
+    TFSPARSE_UNROLL
+    for (int u = 0; u < U; ++u) result[u] = rows.clamp(sums[kOpen - 1][u]);
+    TFSPARSE_UNROLL
+    for (int u = 0; u < U; ++u) {
+      store_up_to(out + u * kLanes, result[u], kChecked && u == U - 1 ? end - out - u * kLanes : kLanes);
+    }
+    out = pinned(out + rows.width);
+  }
+};
+
+// The strips from column `first` up to column `last`.
+template <int K, int S, int U = kTarget.widest_strip(K)>
+void convolve(const WindowParams& params, const Work& work, int first, int last) {
+  const Axis h = params.x;
+  const int pixels = work.end - work.begin;
+  const Rows rows{Clamp<>(params.activation),
+                  h.in,
+                  h.out,
+                  params.y.in,
+                  work.begin / h.out * S - params.y.before,
+                  pixels / h.out};
+  Strip<K> strips[kDepthwiseStrips];
+  const int count = (last - first + U * kLanes - 1) / (U * kLanes);
+  for (int i = 0, x = first; i < count; x += strips[i++].vectors * kLanes) {
+    Strip<K>& strip = strips[i];
+    strip.x = x;
+    strip.vectors = (round_up(last - x) / kLanes + count - i - 1) / (count - i);
+    for (int k = 0; k < K; ++k) {
+      const int start = k < K / 2 ? x : x + (strip.vectors - 1) * kLanes;
+      strip.inside[k] = within((iota() + start) * S + (k - h.before), h.in);
+    }
+    const int room = pixels - x - strip.vectors * kLanes;
+    strip.whole_rows = room < 0 ? 0 : room / h.out + 1;
+  }
+
+  const View from = work.in[0], to = work.out;
+  for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+    const Filter<K> filter(params.weights + channel * (K * K + 1));
+    const float* const in = plane(from, channel) + rows.top * rows.in_width - h.before;
+    float* const out = plane(to, channel) + work.begin;
+    for (const Strip<K>* strip = strips + count; strip-- != strips;)
+      Walk<K, S, U>::run(filter, rows, *strip, in + strip->x * S, out + strip->x, out + pixels);
+    if (first == 0) finish(params.activation, out, pixels);
   }
 }
 
@@ -89,8 +183,11 @@ void depthwise_rows(const WindowParams& params, const Work& work) {
   const bool every = params.x.stride == 1;
   const auto kernel = params.x.size == 3 ? (every ? convolve<3, 1> : convolve<3, 2>)
                                          : (every ? convolve<5, 1> : convolve<5, 2>);
-  for (int x = last_strip(params.x.out); x >= 0; x -= kDepthwiseStrips * kLanes)
-    kernel(params, work, larger(0, x - (kDepthwiseStrips - 1) * kLanes), x);
+  constexpr int kStrip3 = kTarget.widest_strip(3), kStrip5 = kTarget.widest_strip(5);
+  const int width = params.x.out,
+            chunk = kDepthwiseStrips * (params.x.size == 3 ? kStrip3 : kStrip5) * kLanes;
+  for (int x = (width - 1) / chunk * chunk; x >= 0; x -= chunk)
+    kernel(params, work, x, smaller(width, x + chunk));
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

@@ -51,7 +51,7 @@ struct SparseRun {
   const uint16_t* indices;
   const float* values;  // Per step, row and channel of the block.
 };
-constexpr int kIndexPadding = 16;  // The kernel reads this far past the last index.
+constexpr int kRunPadding = 16;  // The kernel reads this far past the last index and value.
 constexpr int kMaxOutputChannels = UINT16_MAX;
 
 // For a convolution with a window. Column tap * channels + c of its matrix is a plane of the input, shifted.
@@ -62,7 +62,7 @@ struct Shifts {
   };
   const Tap* taps;
   int channels, width, in_pixels;
-  const int32_t* column_of;  // Of pixels 0 to width + kMaxTileFloats.
+  const int32_t* column_of;  // Of pixels 0 to width, and a tile more.
 };
 
 // For the usual first layer: 3x3 at stride 2, straight from interleaved RGB.
@@ -70,7 +70,7 @@ struct Stem {
   Axis y, x;
 };
 
-constexpr int kMaxTileFloats = 256;           // Of one column.
+constexpr int kMaxTileVectors = 14;
 constexpr int kMaxUnfoldedFloats = 12 << 10;  // Of all the columns of a run, which are built on the stack.
 
 struct SpmmParams {
@@ -145,18 +145,28 @@ struct SoftmaxParams {
 template <class Params>
 using Kernel = void (*)(const Params&, const Work&);
 
-// How many vectors wide an SpMM tile may be: its sums must fit in registers.
-constexpr int widest_tile(int registers, int block, int rows) {
-  const int spare = block + 1 + (block == 1 && rows >= 4);
-  const int fits = (registers - spare) / (block * rows);
-  const int useful = rows == 1 ? 14 : 28 / (block * rows);
-  return fits < useful ? fits : useful;
-}
 constexpr int kMaxGroupChannels = 8;  // block * rows
 
-struct Kernels {
+// What decides the shapes of tiles on an instruction set. See simd/simd.h.
+struct Target {
+  int lanes, registers, loaded_at_once;
+  bool loads_come_first;
+
+  // How many vectors wide an SpMM tile may be: its sums must fit in registers. It may be none.
+  constexpr int widest_tile(int block, int rows) const {
+    if (loads_come_first) return (registers - block * rows - (block > 1)) / ((block + 1) * rows);
+    const int weights = loaded_at_once > 1 ? (block * rows + 3) / 4 : block + (block == 1 && rows >= 4);
+    const int fits = (registers - weights - loaded_at_once) / (block * rows);
+    const int useful = rows == 1 ? kMaxTileVectors : 2 * kMaxTileVectors / (block * rows);
+    return fits < useful ? fits : useful;
+  }
+
+  // How many vectors wide the strips of `depthwise_rows` may be.
+  constexpr int widest_strip(int size) const { return size == 3 ? loaded_at_once : 1; }
+};
+
+struct Kernels : Target {
   const char* name;
-  int lanes, registers;
 
   // Vector kernels.
   Kernel<SpmmParams> spmm;
@@ -166,7 +176,7 @@ struct Kernels {
   Kernel<int> to_planes, from_planes;  // Given the channel count. Exact on the interleaved side.
 
   // Row kernels.
-  Kernel<WindowParams> depthwise_rows;  // 3x3 or 5x5, stride 1 or 2.
+  Kernel<WindowParams> depthwise_rows;  // 3x3 or 5x5, stride 1 or 2, padded by at most half.
   Kernel<WindowParams> depthwise_any, max_pool, average_pool;
   Kernel<WindowParams> unfold;  // Output channel (tap, c) is input channel c as that tap sees it.
   Kernel<ResizeParams> resize;

@@ -9,15 +9,23 @@ TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float*
   const ptrdiff_t columns = params.columns;
   const float* const weights = params.weights + row * columns;
   Vec total[R] = {};
-  const auto add = [&](ptrdiff_t i, ptrdiff_t count) TFSPARSE_LAMBDA {
-    const Vec inputs = load_up_to(x + i, count);
+  constexpr int kRun = kMostLoadedAtOnce;
+  ptrdiff_t i = 0;
+  for (; i + kRun * kLanes <= columns; i += kRun * kLanes) {
+    Vec inputs[kRun];
+    for_each_loaded<kRun>(x + i, [&](int j, Vec value) TFSPARSE_LAMBDA { inputs[j] = value; });
     TFSPARSE_UNROLL
     for (int r = 0; r < R; ++r)
-      total[r] = mul_add(load_up_to(weights + r * columns + i, count), inputs, total[r]);
-  };
-  ptrdiff_t i = 0;
-  for (; i + kLanes <= columns; i += kLanes) add(i, kLanes);
-  if (i < columns) add(i, columns - i);
+      for_each_loaded<kRun>(weights + r * columns + i, [&](int j, Vec w) TFSPARSE_LAMBDA {
+        total[r] = mul_add(w, inputs[j], total[r]);
+      });
+  }
+  for (; i < columns; i += kLanes) {
+    const Vec inputs = load_up_to(x + i, columns - i);
+    TFSPARSE_UNROLL
+    for (int r = 0; r < R; ++r)
+      total[r] = mul_add(load_up_to(weights + r * columns + i, columns - i), inputs, total[r]);
+  }
   const Clamp<float> clamp(params.activation);
   TFSPARSE_UNROLL
   for (int r = 0; r < R; ++r) out[row + r] = clamp(sum(total[r]) + params.bias[row + r]);
@@ -26,7 +34,7 @@ TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float*
 }  // namespace
 
 void matvec(const MatVecParams& params, const Work& work) {
-  constexpr int kRows = 4;
+  constexpr int kRows = 8;
   int row = work.channel_begin;
   for (; row + kRows <= work.channel_end; row += kRows)
     dot_rows<kRows>(params, work.in[0].data, work.out.data, row);

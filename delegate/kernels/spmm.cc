@@ -25,17 +25,22 @@ class IndexReader {
     for (int i = 0; i < kAhead; ++i) queue_[i] = read();
   }
 
-  TFSPARSE_INLINE Indices next() {
-    const Indices first = queue_[0];
+  TFSPARSE_INLINE size_t front(int r) const {
+    return kLoadsComeFirst && R == 1 ? from_[-kAhead] : queue_[0][r];  // V8 would spill the queue.
+  }
+  TFSPARSE_INLINE Indices all_front() const {
+    return kLoadsComeFirst && R == 1 ? Indices{{front(0)}} : queue_[0];
+  }
+
+  TFSPARSE_INLINE void pop() {
     TFSPARSE_UNROLL
     for (int i = 1; i < kAhead; ++i) queue_[i - 1] = queue_[i];
     queue_[kAhead - 1] = read();
-    return first;
   }
 
  private:
   static constexpr int kAhead = R > 4 || kLanes == 4 ? 1 : 3;
-  static_assert(kAhead * R + 4 <= kIndexPadding);
+  static_assert(kAhead * R + 4 <= kRunPadding);
 
   TFSPARSE_INLINE Indices read() {
     Indices indices{};
@@ -49,14 +54,34 @@ class IndexReader {
   Indices queue_[kAhead];
 };
 
-// Weight I of a step that has N. Without blocks the loop is short of loads, not of shuffles.
-template <class V, int B, int N, int I>
-TFSPARSE_INLINE V weight(const float* values) {
-  if constexpr (sizeof(V) > sizeof(float) && N >= 4 && (B == 1 || !kLoadsBroadcast))
-    return quad_lane<I % 4>(load_quad(values + I / 4 * 4));
-  else
-    return splat<V>(values[I]);
-}
+// The N weights of one step. Without blocks the loop is short of loads, not of shuffles, so they come in
+// fours.
+template <class V, int B, int N>
+class Weights {
+ public:
+  TFSPARSE_INLINE explicit Weights(const float* values) {
+    TFSPARSE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (kInQuads)
+        held_[i] = load_quad(values + 4 * i);
+      else
+        held_[i] = splat<V>(values[i]);
+    }
+  }
+
+  template <int I>
+  TFSPARSE_INLINE V times_plus(V pixels, V sum) const {
+    if constexpr (kInQuads)
+      return mul_add_lane<I % 4>(pixels, held_[I / 4], sum);
+    else
+      return mul_add(pixels, held_[I], sum);
+  }
+
+ private:
+  static constexpr bool kInQuads = sizeof(V) > sizeof(float) && ((B == 1 && N >= 4) || !kLoadsBroadcast);
+  static constexpr int kCount = kInQuads ? (N + 3) / 4 : N;
+  V held_[kCount];
+};
 
 __attribute__((noinline)) void curve_group(Curve curve, const uint16_t* rows, int count, int block, View out,
                                            int pixels) {
@@ -73,7 +98,8 @@ void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Wo
   const bool clamped =
       last && (params.activation.low > -__builtin_inff() || params.activation.high < __builtin_inff());
   const bool curved = L > 1 && last && params.activation.curve != Curve::kNone;
-  const size_t in_stride = tile_in.stride * sizeof(float), out_stride = work.out.stride * sizeof(float);
+  const size_t in_stride = pinned(tile_in.stride * sizeof(float)),
+               out_stride = work.out.stride * sizeof(float);
   const float* const in = tile_in.data;
   float* const out = work.out.data + pixel;
   const float* const bias = params.bias;
@@ -81,7 +107,8 @@ void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Wo
   IndexReader<R> reader(run.indices);
 
   for (int groups = run.groups; groups > 0; --groups) {
-    const auto rows = reader.next();
+    const auto rows = reader.all_front();
+    reader.pop();
     V sum[R * B][T];
     const auto each_channel = [&](auto body) TFSPARSE_LAMBDA {
       auto again = rows;  // Addresses are cheaper to work out twice than to spill.
@@ -103,28 +130,27 @@ void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Wo
       });
     }
 
-    for (const float* const end = values + reader.next()[0] * R * B; values != end; values += R * B) {
-      const auto columns = reader.next();
+    const float* const end = values + reader.front(0) * R * B;
+    for (reader.pop(); values != end; values += R * B) {
+      const Weights<V, B, R * B> weights(values);
       unrolled<R>([&](auto r) TFSPARSE_LAMBDA {
-        constexpr int kRow = r.value * B;
-        const float* const x = offset(in, columns[r.value] * in_stride);
-        V w[B];
-        unrolled<B>([&](auto b)
-                        TFSPARSE_LAMBDA { w[b.value] = weight<V, B, R * B, kRow + b.value>(values); });
-        TFSPARSE_UNROLL
-        for (int t = 0; t < T; ++t) {
-          const V pixels = B > 1 ? load_once<V>(x + t * L) : load<V>(x + t * L);
-          TFSPARSE_UNROLL
-          for (int b = 0; b < B; ++b) sum[kRow + b][t] = mul_add(pixels, w[b], sum[kRow + b][t]);
-        }
+        constexpr int kRow = r * B;
+        const float* const column = offset(in, reader.front(r) * in_stride);
+        if (r == R - 1) reader.pop();
+        for_each_loaded<T, V>(column, [&](int t, V pixels) TFSPARSE_LAMBDA {
+          if (B > 1) pixels = in_register(pixels);
+          unrolled<B>([&](auto b) TFSPARSE_LAMBDA {
+            V& s = sum[kRow + b][t];
+            s = weights.template times_plus<kRow + b>(pixels, s);
+          });
+        });
       });
     }
 
     if (residual) {
       each_channel([&](V* s, size_t channel) TFSPARSE_LAMBDA {
-        const float* const from = pinned(plane(work.in[1], channel) + pixel);
-        TFSPARSE_UNROLL
-        for (int t = 0; t < T; ++t) s[t] += load<V>(from + t * L);
+        for_each_loaded<T, V>(pinned(plane(work.in[1], channel) + pixel),
+                              [&](int t, V x) TFSPARSE_LAMBDA { s[t] += x; });
       });
     }
     if (clamped) {
@@ -154,8 +180,14 @@ Tile tile_of(int vectors, std::integer_sequence<int, T...>) {
   return kTiles[vectors - 1];
 }
 
-TFSPARSE_INLINE View in_place(const SparseRun& run, const Work& work, int pixel) {
-  return {plane(work.in[0], run.first_column) + pixel, work.in[0].stride};
+// The tile's inputs where they lie. The kernel reads them in an order that no prefetcher can guess.
+TFSPARSE_INLINE View in_place(const SparseRun& run, const Work& work, int pixel, int floats) {
+  const View in{plane(work.in[0], run.first_column) + pixel, work.in[0].stride};
+  for (int line = 0; kMayRunInOrder && line < floats; line += 16) {
+    _Pragma("GCC unroll 4") for (int column = 0; column < run.columns; ++column)
+        __builtin_prefetch(plane(in, column) + line);
+  }
+  return in;
 }
 
 // Builds the tile's inputs in L1, so that the unfolded image never exists.
@@ -177,22 +209,22 @@ void multiply(const SpmmParams& params, const Work& work) {
   if constexpr (B * R == kMaxGroupChannels) {
     if (params.vectors == 0) {
       for (int i = 0; i < params.runs; ++i)
-        tile<float, B, R, 1>(params, runs[i], in_place(runs[i], work, 0), work, 0);
+        tile<float, B, R, 1>(params, runs[i], in_place(runs[i], work, 0, 0), work, 0);
       return finish(params.activation, work.out.data + work.channel_begin,
                     work.channel_end - work.channel_begin);
     }
   }
+  constexpr int kWidest = kTarget.widest_tile(B, R);
   int pixel = round_down(work.begin);
   int vectors = (round_up(work.end) - pixel) / kLanes;
   for (int tiles = (vectors + params.vectors - 1) / params.vectors; tiles > 0; --tiles) {
     const int width = (vectors + tiles - 1) / tiles;
-    const Tile kernel =
-        tile_of<B, R>(width, std::make_integer_sequence<int, widest_tile(kRegisters, B, R)>{});
+    const Tile kernel = tile_of<B, R>(width, std::make_integer_sequence<int, (kWidest > 1 ? kWidest : 1)>{});
     for (int i = 0; i < params.runs; ++i) {
       if (params.shifts || params.stem)
         unfold_and_multiply(kernel, params, runs[i], work, pixel, width);
       else
-        kernel(params, runs[i], in_place(runs[i], work, pixel), work, pixel);
+        kernel(params, runs[i], in_place(runs[i], work, pixel, width * kLanes), work, pixel);
     }
     pixel += width * kLanes;
     vectors -= width;

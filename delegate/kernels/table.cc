@@ -25,9 +25,8 @@ double multiply_adds(int rounds) {
 
 constexpr Kernels table() {
   Kernels k{};
+  static_cast<Target&>(k) = kTarget;
   k.name = TFSPARSE_NAME(TFSPARSE_TARGET);
-  k.lanes = kLanes;
-  k.registers = kRegisters;
   k.spmm = spmm;
   k.depthwise_flat = depthwise_flat;
   k.binary = binary;

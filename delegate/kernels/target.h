@@ -6,6 +6,8 @@
 
 namespace tfsparse::TFSPARSE_TARGET {
 
+constexpr Target kTarget{kLanes, kRegisters, kMostLoadedAtOnce, kLoadsComeFirst};
+
 void spmm(const SpmmParams&, const Work&);
 void depthwise_flat(const WindowParams&, const Work&);
 void depthwise_rows(const WindowParams&, const Work&);
@@ -54,6 +56,17 @@ constexpr float kLog2E = 1.44269504f;
 TFSPARSE_INLINE int round_down(int pixel) { return pixel & -kLanes; }
 TFSPARSE_INLINE int round_up(int pixel) { return round_down(pixel + kLanes - 1); }
 TFSPARSE_INLINE float* plane(const View& view, int channel) { return view.data + channel * view.stride; }
+
+// Calls body(i, vector) for each of N adjacent vectors.
+template <int N, class V = Vec, int First = 0, class Body>
+TFSPARSE_INLINE void for_each_loaded(const float* from, Body body) {
+  constexpr int kCount = N - First < kMostLoadedAtOnce ? N - First : kMostLoadedAtOnce;
+  V loaded[kCount];
+  load_and_step<kCount>(from, loaded, kCount * kLanes);
+  TFSPARSE_UNROLL
+  for (int i = 0; i < kCount; ++i) body(First + i, loaded[i]);
+  if constexpr (First + kCount < N) for_each_loaded<N, V, First + kCount>(from, body);
+}
 
 // Row kernels work down strips one vector wide, so that masks and weights stay in registers. They take the
 // strips from the right: the last strip's surplus lanes then land on pixels that are written later.

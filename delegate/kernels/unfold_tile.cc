@@ -24,39 +24,50 @@ View unfold_shifts(const Shifts& shifts, const SparseRun& run, View in, int pixe
   return {tile, stride};
 }
 
+namespace {
+
+constexpr int kSpan = 6 * kLanes + 6;  // The floats of one input row that a vector of outputs reads.
+constexpr ptrdiff_t kStemStride = kMaxTileVectors * kLanes + 16;
+static_assert(27 * kStemStride <= kMaxUnfoldedFloats);
+
+// The nine taps of one input row.
+TFSPARSE_INLINE void unfold_row(const float* from, const Mask (&inside)[3], float* to) {
+  const Colours low = load_colours(from), high = load_colours(from + 3 * kLanes);
+  TFSPARSE_UNROLL
+  for (int c = 0; c < 3; ++c) {
+    const Vec even = unzip<0>(low.of[c], high.of[c]);
+    store(to + c * kStemStride, keep(inside[0], even));
+    store(to + (3 + c) * kStemStride, keep(inside[1], unzip<1>(low.of[c], high.of[c])));
+    store(to + (6 + c) * kStemStride, keep(inside[2], slide<1>(even, load_first(from + 6 * kLanes + c))));
+  }
+}
+
+}  // namespace
+
 View unfold_stem(const Stem& stem, const SparseRun& run, const float* image, int pixel, int vectors,
                  float* tile) {
-  constexpr int kSpan = 6 * kLanes + 3;  // The floats of one input row behind a vector of outputs.
-  static_assert(27 * (kMaxTileFloats + kLanes) <= kMaxUnfoldedFloats);
   const Axis h = stem.x, v = stem.y;
-  const ptrdiff_t stride = (vectors + 1) * kLanes, size = ptrdiff_t{3} * h.in * v.in;
+  const ptrdiff_t pitch = 3 * ptrdiff_t{h.in}, size = pitch * v.in;
   int y = pixel / h.out, x = pixel % h.out;
   // Vectors restart with each row; the surplus lanes of one are overwritten by the next.
   for (int done = 0; done < vectors * kLanes && y < v.out;) {
-    const int left = 2 * x - h.before;
-    Mask inside[3];
-    TFSPARSE_UNROLL
-    for (int kx = 0; kx < 3; ++kx) inside[kx] = within(iota() * 2 + (left + kx), h.in);
-    for (int ky = 0, row = 2 * y - v.before; ky < 3; ++ky, ++row) {
-      float* const to = tile + 9 * ky * stride + done;
-      if (row < 0 || row >= v.in) {
-        for (int tap = 0; tap < 9; ++tap) store(to + tap * stride, Vec{});
-        continue;
-      }
-      const ptrdiff_t start = 3 * (ptrdiff_t{row} * h.in + left);
-      const float* from = image + start;
-      float copy[kSpan];  // The image is not ours, so its ends have no margins.
-      if (__builtin_expect(start < 0 || start + kSpan > size, 0)) {
-        for (int i = 0; i < kSpan; ++i) copy[i] = start + i >= 0 && start + i < size ? from[i] : 0;
-        from = copy;
-      }
-      const Colours low = load_colours(from), high = load_colours(from + 3 * kLanes);
+    const int top = 2 * y - v.before, left = 2 * x - h.before;
+    const IVec columns = iota() * 2 + left;
+    const Mask inside[3] = {within(columns, h.in), within(columns + 1, h.in), within(columns + 2, h.in)};
+    const ptrdiff_t corner = top * pitch + 3 * left;
+    if (top >= 0 && top + 2 < v.in && corner >= 0 && corner + 2 * pitch + kSpan <= size) {
       TFSPARSE_UNROLL
-      for (int c = 0; c < 3; ++c) {
-        const Vec even = unzip<0>(low.of[c], high.of[c]);
-        store(to + c * stride, keep(inside[0], even));
-        store(to + (3 + c) * stride, keep(inside[1], unzip<1>(low.of[c], high.of[c])));
-        store(to + (6 + c) * stride, keep(inside[2], slide<1>(even, splat(from[6 * kLanes + c]))));
+      for (int ky = 0; ky < 3; ++ky)
+        unfold_row(image + corner + ky * pitch, inside, tile + 9 * ky * kStemStride + done);
+    } else {
+      // The image is not ours, so it has no margins.
+      for (int ky = 0; ky < 3; ++ky) {
+        float copy[kSpan] = {};
+        const ptrdiff_t start = corner + ky * pitch, first = larger<ptrdiff_t>(start, 0),
+                        last = smaller(start + kSpan, size);
+        if (top + ky >= 0 && top + ky < v.in && first < last)
+          __builtin_memcpy(copy + (first - start), image + first, (last - first) * sizeof(float));
+        unfold_row(copy, inside, tile + 9 * ky * kStemStride + done);
       }
     }
     const int count = smaller(kLanes, h.out - x);
@@ -64,7 +75,7 @@ View unfold_stem(const Stem& stem, const SparseRun& run, const float* image, int
     x += count;
     if (x == h.out) x = 0, ++y;
   }
-  return {tile + run.first_column * stride, stride};
+  return {tile + run.first_column * kStemStride, kStemStride};
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

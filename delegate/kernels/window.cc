@@ -74,7 +74,7 @@ void slide_window(const WindowParams& params, const Work& work) {
               const Mask inside = within(column, h.in);
               TFSPARSE_UNROLL
               for (int c = 0; c < kTogether; ++c)
-                reducers[c].add(ky * h.size + kx, inside, load_strided<s.value>(in[c] + at, h.stride));
+                reducers[c].add(ky * h.size + kx, inside, load_strided<s>(in[c] + at, h.stride));
             }
           }
           TFSPARSE_UNROLL
@@ -112,7 +112,7 @@ void unfold(const WindowParams& params, const Work& work) {
             for (ptrdiff_t pixel = begin + x; pixel < end; pixel += h.out, row += v.stride) {
               const bool seen = static_cast<size_t>(row) < static_cast<size_t>(v.in);
               store_up_to(out + pixel,
-                          seen ? keep(inside, load_strided<s.value>(in + row * h.in, h.stride)) : Vec{},
+                          seen ? keep(inside, load_strided<s>(in + row * h.in, h.stride)) : Vec{},
                           end - pixel);
             }
           }

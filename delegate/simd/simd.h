@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #if defined(TFSPARSE_AVX512) || defined(TFSPARSE_AVX2)
@@ -29,21 +30,55 @@ constexpr int kLanes = 16, kRegisters = 32;
 constexpr int kLanes = 8, kRegisters = 16;
 #elif defined(__aarch64__)
 constexpr int kLanes = 4, kRegisters = 32;
+#elif defined(__wasm_simd128__)
+constexpr int kLanes = 4, kRegisters = 15;  // What V8 has to give on x86.
+#elif defined(__wasm__)
+constexpr int kLanes = 4, kRegisters = 6;  // A vector takes four; a few spills pay.
 #else
 constexpr int kLanes = 4, kRegisters = 16;
 #endif
 
 // Whether spreading a float from memory across a vector takes nothing but a load.
-#if defined(TFSPARSE_AVX512) || defined(TFSPARSE_AVX2)
+#if defined(TFSPARSE_AVX512) || defined(TFSPARSE_AVX2) || defined(__wasm__)
 constexpr bool kLoadsBroadcast = true;
 #else
 constexpr bool kLoadsBroadcast = false;
+#endif
+
+// V8 makes all of a loop's loads before any of its arithmetic, so each takes a register.
+#ifdef __wasm__
+constexpr bool kLoadsComeFirst = true;
+#else
+constexpr bool kLoadsComeFirst = false;
+#endif
+
+// Whether cores of this kind may run in order, and so meet cache misses one at a time.
+#if defined(__aarch64__) || defined(__arm__)
+constexpr bool kMayRunInOrder = true;
+#else
+constexpr bool kMayRunInOrder = false;
 #endif
 
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using IVec = int32_t __attribute__((vector_size(4 * kLanes)));
 using UVec = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Lanes = std::make_integer_sequence<int, kLanes>;
+
+// Calls body(i) for i in [0, N), with i usable as a constant.
+template <int I>
+struct Constant {
+  TFSPARSE_INLINE constexpr operator int() const { return I; }
+};
+
+template <class Body, int... I>
+TFSPARSE_INLINE void unrolled(Body& body, std::integer_sequence<int, I...>) {
+  (body(Constant<I>{}), ...);
+}
+
+template <int N, class Body>
+TFSPARSE_INLINE void unrolled(Body body) {
+  unrolled(body, std::make_integer_sequence<int, N>{});
+}
 
 // Memory. No access needs alignment.
 
@@ -59,14 +94,41 @@ TFSPARSE_INLINE void store(float* to, V value) {
   *reinterpret_cast<Unaligned*>(to) = value;
 }
 
-// A load whose result is used several times. GCC would repeat it inside each instruction that uses it.
-template <class V = Vec>
-TFSPARSE_INLINE V load_once(const float* from) {
-  V value = load<V>(from);
+// For a loaded vector that is used several times. GCC would repeat the load inside each instruction.
+template <class V>
+TFSPARSE_INLINE V in_register(V value) {
 #if defined(TFSPARSE_AVX512) || defined(TFSPARSE_AVX2)
   asm("" : "+v"(value));
 #endif
   return value;
+}
+TFSPARSE_INLINE Vec load_once(const float* from) { return in_register(load(from)); }
+
+// N adjacent vectors, and then `from` moves on by `step` floats. NEON does that in one instruction.
+// Not for memory that the calling function has written.
+#if defined(TFSPARSE_NEON)
+constexpr int kMostLoadedAtOnce = 4;
+#else
+constexpr int kMostLoadedAtOnce = 1;
+#endif
+
+template <int N, class V>
+TFSPARSE_INLINE void load_and_step(const float*& from, V* to, ptrdiff_t step) {
+#if defined(TFSPARSE_NEON) && !defined(__clang__)  // GCC would load them one by one.
+  if constexpr (N > 1) {
+    std::conditional_t<N == 2, float32x4x2_t, std::conditional_t<N == 3, float32x4x3_t, float32x4x4_t>> all;
+    const ptrdiff_t bytes = step * sizeof(float);
+    if constexpr (N == 2) asm("ld1 {%S0.4s - %T0.4s}, [%1], %2" : "=w"(all), "+r"(from) : "r"(bytes));
+    if constexpr (N == 3) asm("ld1 {%S0.4s - %U0.4s}, [%1], %2" : "=w"(all), "+r"(from) : "r"(bytes));
+    if constexpr (N == 4) asm("ld1 {%S0.4s - %V0.4s}, [%1], %2" : "=w"(all), "+r"(from) : "r"(bytes));
+    TFSPARSE_UNROLL
+    for (int i = 0; i < N; ++i) to[i] = all.val[i];
+    return;
+  }
+#endif
+  TFSPARSE_UNROLL
+  for (int i = 0; i < N; ++i) to[i] = load<V>(from + i * kLanes);
+  from += step;
 }
 
 // Hides where an integer or an address came from. Loads near that address are then a register plus a
@@ -108,6 +170,9 @@ template <class V = Vec>
 TFSPARSE_INLINE V splat(float value) {
   return value - V{};
 }
+
+// A vector of which only the first lane matters.
+TFSPARSE_INLINE Vec load_first(const float* from) { return kLoadsBroadcast ? splat(*from) : load(from); }
 
 TFSPARSE_INLINE Vec mul_add(Vec a, Vec b, Vec c) {
 #if defined(TFSPARSE_AVX512)
@@ -151,6 +216,14 @@ TFSPARSE_INLINE Vec smaller(Vec a, Vec b) { return vminq_f32(a, b); }
 #elif defined(__SSE__)
 TFSPARSE_INLINE Vec larger(Vec a, Vec b) { return _mm_max_ps(a, b); }
 TFSPARSE_INLINE Vec smaller(Vec a, Vec b) { return _mm_min_ps(a, b); }
+#elif defined(__wasm__) && !defined(__wasm_simd128__)
+// V8 chooses between floats with a branch, which activations make unpredictable.
+TFSPARSE_INLINE Vec blend(IVec first, Vec a, Vec b) {
+  const IVec mask{pinned(first[0]), pinned(first[1]), pinned(first[2]), pinned(first[3])};
+  return (Vec)((IVec)b ^ (((IVec)a ^ (IVec)b) & mask));
+}
+TFSPARSE_INLINE Vec larger(Vec a, Vec b) { return blend(a > b, a, b); }
+TFSPARSE_INLINE Vec smaller(Vec a, Vec b) { return blend(a < b, a, b); }
 #endif
 
 // 2^x, given a function that returns 2^f for f in [-0.5, 0.5]. It saturates at the ends of float's range.
@@ -170,6 +243,7 @@ TFSPARSE_INLINE Vec exp2_from(Vec x, Near near) {
 // Masks.
 
 #if defined(TFSPARSE_AVX512)
+constexpr bool kMasksAreFree = true;
 using Mask = __mmask16;
 TFSPARSE_INLINE Mask within(IVec x, int limit) {
   return _mm512_cmplt_epu32_mask((__m512i)x, _mm512_set1_epi32(limit));
@@ -184,6 +258,7 @@ TFSPARSE_INLINE Vec keep(Mask mask, Vec x) { return _mm512_maskz_mov_ps(mask, x)
 TFSPARSE_INLINE Vec select(Mask mask, Vec yes, Vec no) { return _mm512_mask_mov_ps(no, mask, yes); }
 TFSPARSE_INLINE Vec add_where(Mask mask, Vec sum, Vec x) { return _mm512_mask_add_ps(sum, mask, sum, x); }
 #else
+constexpr bool kMasksAreFree = false;
 using Mask = IVec;
 // The lanes with 0 <= x < limit.
 TFSPARSE_INLINE Mask within(IVec x, int limit) { return (UVec)x < static_cast<uint32_t>(limit); }
@@ -250,6 +325,19 @@ TFSPARSE_INLINE Vec unzip(Vec a, Vec b) {
 #endif
 }
 
+// Two vectors' worth of floats, dealt out in turn. As for `load_and_step`, `from` then moves past them.
+TFSPARSE_INLINE void load_pairs_and_step(const float*& from, Vec& even, Vec& odd) {
+#if defined(TFSPARSE_NEON) && !defined(__clang__)
+  float32x4x2_t both;
+  asm("ld2 {%S0.4s - %T0.4s}, [%1], 32" : "=w"(both), "+r"(from));
+  even = both.val[0], odd = both.val[1];
+#else
+  const Vec a = load_once(from), b = load_once(from + kLanes);
+  even = unzip<0>(a, b), odd = unzip<1>(a, b);
+  from += 2 * kLanes;
+#endif
+}
+
 // The low (0) or high (1) halves of a and b, interleaved.
 template <int Half>
 TFSPARSE_INLINE Vec zip(Vec a, Vec b) {
@@ -298,8 +386,8 @@ TFSPARSE_INLINE Vec gather(const float* from, IVec index, std::integer_sequence<
 }
 TFSPARSE_INLINE Vec gather(const float* from, IVec index) { return gather(from, index, Lanes{}); }
 
-// Four floats, repeated to fill a vector; `quad_lane` then spreads one of them. That trades three loads for
-// four shuffles, which NEON folds into its multiply-adds.
+// Four floats, repeated to fill a vector; `mul_add_lane` then spreads one of them. That trades three loads
+// for four shuffles, which NEON folds into its multiply-adds.
 TFSPARSE_INLINE Vec load_quad(const float* from) {
 #if defined(TFSPARSE_AVX512)
   return _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(from));
@@ -315,9 +403,15 @@ struct QuadLane {
   static constexpr int at(int i) { return i / 4 * 4 + Lane; }
 };
 
+// a * (one float of the quad) + c
 template <int Lane>
-TFSPARSE_INLINE Vec quad_lane(Vec quad) {
-  return shuffle<QuadLane<Lane>>(quad, quad, Lanes{});
+TFSPARSE_INLINE Vec mul_add_lane(Vec a, Vec quad, Vec c) {
+#if defined(TFSPARSE_NEON) && !defined(__clang__)  // GCC would spread the lane into a register first.
+  asm("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(c) : "w"(a), "w"(quad), "n"(Lane));
+  return c;
+#else
+  return mul_add(a, shuffle<QuadLane<Lane>>(quad, quad, Lanes{}), c);
+#endif
 }
 
 template <int Distance>
@@ -336,22 +430,6 @@ TFSPARSE_INLINE float reduce(Vec x, Combine combine) {
 
 TFSPARSE_INLINE float sum(Vec x) {
   return reduce(x, [](Vec a, Vec b) TFSPARSE_LAMBDA { return a + b; });
-}
-
-// Calls body(i) for i in [0, N), with i usable as a constant.
-template <int I>
-struct Constant {
-  static constexpr int value = I;
-};
-
-template <class Body, int... I>
-TFSPARSE_INLINE void unrolled(Body& body, std::integer_sequence<int, I...>) {
-  (body(Constant<I>{}), ...);
-}
-
-template <int N, class Body>
-TFSPARSE_INLINE void unrolled(Body body) {
-  unrolled(body, std::make_integer_sequence<int, N>{});
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

@@ -15,7 +15,7 @@ double stock_cycles(const Node& node, const Graph& graph, int lanes) {
                     : double(elements(shape)) / lanes;
   };
   const double vectors = vectors_in(node.output);
-  double pass = 1500 + 2 * vectors;
+  double pass = 2000 + 2 * vectors;
   for (const int input : node.inputs) pass += vectors_in(input);
   switch (node.kind) {
     case Kind::kConv:
@@ -43,9 +43,6 @@ double expected_speedup(Graph graph, const Machine& machine) {
   infer_shapes(graph);
   double stock = 0;
   for (const Node& node : graph.nodes) stock += stock_cycles(node, graph, machine.kernels->lanes);
-  if (getenv("K_E"))
-    printf("est stock %.3f ours %.3f\n", stock / 4.35e6, estimate_cycles(graph, machine) / 4.35e6),
-        fflush(stdout);
   return stock / (estimate_cycles(std::move(graph), machine) + kCallCycles);
 }
 

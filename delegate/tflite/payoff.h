@@ -9,6 +9,6 @@ namespace tfsparse {
 double expected_speedup(Graph graph, const Machine& machine);
 
 // Below this, the error of the two estimates could make the model slower.
-constexpr double kSpeedupToTake = 1.2;
+constexpr double kSpeedupToTake = 1.15;
 
 }  // namespace tfsparse
