@@ -62,7 +62,7 @@ class Delegate:
         return self._pointer
 
     def report(self) -> dict[str, Any]:
-        """What it did with the main graph of the first interpreter that it was given to. See docs/delegate.md."""
+        """What it did with the main graph of the first interpreter that it was given to."""
         report: dict[str, Any] = json.loads(
             _library().tfsparse_delegate_report(self._pointer).decode(errors="replace")
         )
@@ -72,6 +72,6 @@ class Delegate:
 def load_delegate(**options: object) -> Delegate:
     """The delegate, for `experimental_delegates=[...]` of tf.lite, LiteRT or tflite_runtime.
 
-    Options: `isa` (auto, avx512, avx2, neon, portable), `take` (faster, all), `profile`, `cache_kb`, `sync_ns`.
+    The options are `isa`, `take`, `profile`, `cache_kb` and `sync_ns`: see docs/delegate.md.
     """
     return Delegate(options)

@@ -85,7 +85,7 @@ class _Layer:
 
 
 class Conv2D(_Layer):
-    """A convolution with a filter of shape (out, height, width, in). At 1x1 it is the sparse matrix product."""
+    """A convolution with a filter of shape (out, height, width, in). At 1x1 it is the SpMM."""
 
     def __init__(
         self,

@@ -245,9 +245,10 @@ def pad(g, pads):
     return [x, g.depthwise(x), g.binary("ADD", x, g.input(*x.shape))]
 
 
-@for_each(RANKS, ["int32", "int64"])
+@for_each(RANKS, ["int32", "int64"], declined=["PAD"])
 def pad_rank(g, shape, dtype):
-    return g.pad(g.input(*shape), *[(1, 2)] * (len(shape) - 1), dtype=dtype)
+    """Only images with int32 paddings are ours; the operators around the rest still are."""
+    return g.op("RELU", g.pad(g.input(*shape), *[(1, 2)] * (len(shape) - 1), dtype=dtype))
 
 
 @for_each(RANKS)
