@@ -38,6 +38,8 @@ class Interpreter(StockInterpreter):
         path = None if model_path is None else os.fspath(model_path)
         try:
             super().__init__(path, model_content, delegates, num_threads, *args, **kwargs)
+        except ValueError as error:
+            raise TfsparseError(f"{path or 'the model'}: {str(error).strip()}") from None
         except RuntimeError as error:
             if cause := _OUR_MESSAGE.search(str(error)):
                 raise TfsparseError(f"{path or 'the model'}: {cause[1]}") from None

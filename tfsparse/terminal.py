@@ -83,6 +83,7 @@ def quiet_libraries() -> Iterator[None]:
     ):
         kept = sys.stderr.fileno()
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", error=True)
+        warnings.filterwarnings("ignore", "ai-edge-litert support for Python")
         os.dup2(null.fileno(), 2)
         logging.disable(logging.WARNING)
         try:
