@@ -5,14 +5,16 @@
 #endif
 
 #include <algorithm>
+#include <tuple>
 
 #include "engine/shape.h"
 
 namespace tfsparse {
 
 uint64_t place(std::vector<Block> blocks) {
-  std::stable_sort(blocks.begin(), blocks.end(),
-                   [](const Block& a, const Block& b) { return a.first < b.first; });
+  std::sort(blocks.begin(), blocks.end(), [](const Block& a, const Block& b) {
+    return std::tie(a.first, b.floats) < std::tie(b.first, a.floats);
+  });
   struct Taken {
     uint64_t begin, end;
     int last;

@@ -73,17 +73,20 @@ std::string Claim::objection(const Operator& op) try {
 
 std::string Claim::objection(const abi::Partition& partition) try {
   Region candidate = region(partition);
-  if (candidate.graph.nodes.empty() || options_.take_all) return "";
+  Graph& graph = candidate.graph;
+  if (graph.nodes.empty() || options_.take_all) return "";
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(),
+                   [](const Node& node) { return node.kind == Kind::kConv; }))
+    return "its region has no convolution to speed up";
   for (size_t i = 0; i < candidate.inputs.size(); ++i)
-    candidate.graph.tensors[candidate.graph.inputs[i]].shape =
-        typical_shape(model_.tensors[candidate.inputs[i]]);
-  const double speedup = expected_speedup(std::move(candidate.graph), options_.machine);
+    graph.tensors[graph.inputs[i]].shape = typical_shape(model_.tensors[candidate.inputs[i]]);
+  const double speedup = expected_speedup(std::move(graph), options_.machine);
   if (speedup >= kSpeedupToTake) return "";
   char figure[32];
   std::snprintf(figure, sizeof figure, "%.2f", speedup);
   return std::string("its region would not be clearly faster (estimate: ") + figure + "x); prune more";
 } catch (const Error& error) {
-  return error.what();
+  return std::string("its region cannot be judged from the shapes in the file: ") + error.what();
 }
 
 // A helper is taken, which means never run, if all who read its output look through it.
