@@ -135,6 +135,9 @@ Partition partition(const Program& program, const Machine& machine) {
   else if (count > 0)
     result.segments = {{0, count - 1, Split::kNone}};
 
+  for (size_t index = 0; index < result.segments.size(); ++index)
+    result.segment_of.resize(result.segments[index].last + 1, index);
+
   for (int index = 0; index < machine.threads; ++index) {
     Slab slab{std::vector<Box>(count), std::vector<Box>(count)};
     for (const Segment& segment : result.segments) {

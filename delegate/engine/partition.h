@@ -26,6 +26,7 @@ struct Slab {
 
 struct Partition {
   std::vector<Segment> segments;
+  std::vector<size_t> segment_of;  // By operation.
   std::vector<Slab> slabs;
 };
 

@@ -13,19 +13,18 @@ class Builder {
         machine_(machine),
         partition_(partition(program, machine)),
         margins_(margins(program)),
-        segment_of_(program.ops.size()),
+
         flat_offsets_(program.buffers.size()) {
-    for (size_t index = 0; index < partition_.segments.size(); ++index) {
-      const Segment& segment = partition_.segments[index];
-      std::fill(segment_of_.begin() + segment.first, segment_of_.begin() + segment.last + 1, index);
+    for (const Segment& segment : partition_.segments)
       for (const Swap& swap : swaps_after(segment, program, partition_)) swaps_.push_back(swap);
-    }
   }
 
   Steps run() && {
-    place_shared();
+    std::vector<std::vector<Stage>> stages;
+    for (const Slab& slab : partition_.slabs) stages.push_back(stages_of(slab));
+    place_shared(stages[0]);
     steps_.phases.assign(partition_.segments.size(), Phase(machine_.threads));
-    for (int slab = 0; slab < machine_.threads; ++slab) add_slab(slab);
+    for (int slab = 0; slab < machine_.threads; ++slab) add_slab(slab, stages[slab]);
     steps_.arena_sizes.push_back(shared_size_);
     for (Phase& phase : steps_.phases)
       while (phase.back().empty()) phase.pop_back();
@@ -34,17 +33,17 @@ class Builder {
   }
 
  private:
-  const Segment& segment_with(int op) const { return partition_.segments[segment_of_[op]]; }
+  const Segment& segment_with(int op) const { return partition_.segments[partition_.segment_of[op]]; }
 
   // Flat buffers, then the mailboxes of swaps. Those are never reused, so their lines keep one writer.
-  void place_shared() {
-    // Slabs keep in step only at the ends of segments.
-    const auto earliest = [&](int op) {
-      return segment_with(op).split == Split::kNone ? op : segment_with(op).first;
-    };
-    const auto latest = [&](int op) {
-      return segment_with(op).split == Split::kNone ? op : segment_with(op).last;
-    };
+  void place_shared(const std::vector<Stage>& first_slab) {
+    // The operations that may run in turn with each: its stage, or its segment if several slabs work on that.
+    std::vector<Range> together;
+    for (const Stage& stage : first_slab) {
+      const Segment& segment = segment_with(stage.first);
+      together.resize(stage.last + 1, segment.split == Split::kNone ? Range{stage.first, stage.last + 1}
+                                                                    : Range{segment.first, segment.last + 1});
+    }
     std::vector<Block> blocks;
     std::vector<bool> placed(program_.buffers.size());
     for (int op = 0; op < static_cast<int>(program_.ops.size()); ++op) {
@@ -52,8 +51,8 @@ class Builder {
       const Buffer& buffer = program_.buffers[index];
       if (buffer.storage != Buffer::kFlat || placed[index]) continue;
       placed[index] = true;
-      blocks.push_back({buffer.pixels + 2 * margins_[index], earliest(op),
-                        latest(std::max(op, buffer.last_reader)), &flat_offsets_[index]});
+      blocks.push_back({buffer.pixels + 2 * margins_[index], together[op].begin,
+                        together[std::max(op, buffer.last_reader)].end - 1, &flat_offsets_[index]});
     }
     shared_size_ = place(std::move(blocks));
     for (const Swap& swap : swaps_) {
@@ -99,7 +98,7 @@ class Builder {
       return place_of(ref, slab, home,
                       (home.band_maker < 0 ? home.pixels : band[home.band_maker - stage.first].held).begin);
     };
-    const size_t phase = segment_of_[stage.first];
+    const size_t phase = partition_.segment_of[stage.first];
     const bool by_channel = partition_.segments[phase].split == Split::kChannels;
     for (int i = stage.first; i <= stage.last; ++i) {
       const Op& op = program_.ops[i];
@@ -131,16 +130,19 @@ class Builder {
       const auto& [op, from, to, box] = swaps_[i];
       const Ref& ref = program_.ops[op].output;
       const Place own = place_of(ref, slab, homes[ref.buffer], homes[ref.buffer].pixels.begin);
-      if (receiving && to == slab) add_copy(slab, segment_of_[op] + 1, op, box, mailboxes_[i], own);
-      if (!receiving && from == slab) add_copy(slab, segment_of_[op], op, box, own, mailboxes_[i]);
+      if (receiving && to == slab) add_copy(slab, partition_.segment_of[op] + 1, op, box, mailboxes_[i], own);
+      if (!receiving && from == slab) add_copy(slab, partition_.segment_of[op], op, box, own, mailboxes_[i]);
     }
   }
 
-  void add_slab(int slab) {
+  std::vector<Stage> stages_of(const Slab& slab) const {
     std::vector<Stage> stages;
     for (const Segment& segment : partition_.segments)
-      for (Stage& stage : schedule(program_, segment, partition_.slabs[slab], machine_))
-        stages.push_back(std::move(stage));
+      for (Stage& stage : schedule(program_, segment, slab, machine_)) stages.push_back(std::move(stage));
+    return stages;
+  }
+
+  void add_slab(int slab, const std::vector<Stage>& stages) {
     const SlabMemory memory = plan_memory(program_, slab, stages, swaps_, partition_, machine_);
     steps_.arena_sizes.push_back(memory.size);
     add_swaps(slab, true, memory.homes);
@@ -168,7 +170,7 @@ class Builder {
   const Machine& machine_;
   const Partition partition_;
   const std::vector<size_t> margins_;
-  std::vector<size_t> segment_of_;  // By operation.
+
   std::vector<Swap> swaps_;
   std::vector<Place> mailboxes_;         // By swap.
   std::vector<ptrdiff_t> flat_offsets_;  // By buffer.

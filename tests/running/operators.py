@@ -331,6 +331,15 @@ def squeeze_excite(g, batch):
     return g.conv(g.squeeze_excite(x), 8, 1, csr())
 
 
+@for_each([4, 5, 6, 7, 8, 9], [True, False])
+def between_reshapes(g, channels, gated):
+    """Flat tensors at both ends of a stage are in use together, band after band."""
+    x = g.reshape(g.op("RELU", g.input(1, 40 * 40 * channels)), 1, 40, 40, channels)
+    y = g.conv(x, 48, 1, csr())
+    y = g.conv(g.squeeze_excite(y) if gated else g.depthwise(y), 24, 1, csr())
+    return g.op("RELU", g.reshape(y, 1, 40 * 40 * 24))
+
+
 @for_each([0, 1])
 def rescaled_stem(g, padding):
     x = g.binary("MUL", g.binary("SUB", g.input(1, 15, 18, 3), g.normal(3)), g.normal(3))
