@@ -82,6 +82,14 @@ if(SKBUILD)
   install(DIRECTORY ./ DESTINATION tfsparse/sources FILES_MATCHING REGEX "(\\.(cc|h|cmake)|CMakeLists.txt)$")
 endif()
 
+# The Python module without pip, for sanitizers and cross builds.
+if(TFSPARSE_PYTHON_HEADERS)
+  add_library(_engine MODULE python/module.cc)
+  target_include_directories(_engine SYSTEM PRIVATE ${TFSPARSE_PYTHON_HEADERS})
+  target_compile_options(_engine PRIVATE -O0)
+  target_link_libraries(_engine PRIVATE engine)
+endif()
+
 if(TFSPARSE_TESTS)
   add_executable(engine_test test/engine_test.cc)
   target_link_libraries(engine_test PRIVATE engine)

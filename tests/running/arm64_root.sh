@@ -12,14 +12,18 @@ touch "$state/status"
 apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
   -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state")
 "${apt[@]}" update
-"${apt[@]}" install --yes --download-only --no-install-recommends python3 libstdc++6
+"${apt[@]}" install --yes --download-only --no-install-recommends python3 libstdc++6 libpython3-dev
 for package in "$state"/archives/*.deb; do dpkg -x "$package" "$root"; done
 [ -e "$root/lib" ] || ln -s usr/lib "$root/lib"
+
+# Python's headers include their configuration from a folder that also has a second C library's headers.
+mkdir -p "$root/python-config/aarch64-linux-gnu"
+cp -r "$root"/usr/include/aarch64-linux-gnu/python3.* "$root/python-config/aarch64-linux-gnu"
 
 version=$(readlink "$root/usr/bin/python3")
 "$python" -m pip install --quiet --upgrade --only-binary :all: --python-version "${version#python}" \
   --platform manylinux2014_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux_2_28_aarch64 \
-  --target "$root/usr/lib/python3/dist-packages" ai-edge-litert
+  --target "$root/usr/lib/python3/dist-packages" ai-edge-litert pytest
 
 # LiteRT crashes on the host's /proc/cpuinfo, so describe one Cortex-A76 for each host core.
 for ((core = 0; core < $(nproc --all); core++)); do
