@@ -68,14 +68,28 @@ def random_graph(g):
         x = g.pad(x, (0, 0), (0, 0), (0, other.shape[3] - x.shape[3]))
         return g.binary(pick(["ADD", "SUB"]), x, other)
 
+    def dilated(x):
+        channels = pick(CHANNELS)
+        return g.conv(x, channels, 3, weights(channels), dilation=pick([2, 3]))
+
+    def regroup(x):
+        """The same memory as another image, or the channels spread out over a larger one."""
+        batch, height, width, channels = x.shape
+        if channels % 4 == 0 and height * width < 1000:
+            return g.depth_to_space(x, 2)
+        flat = g.op("RELU6", g.reshape(x, batch, height * width * channels))
+        return g.reshape(flat, batch, width, height, channels)
+
     def unsupported(x):
         return g.op("TANH", x)
 
     layers = [pointwise, depthwise] * 3 + [residual, join] * 2
-    layers += [convolution, pool, activation, scale, g.squeeze_excite, unsupported]
+    layers += [convolution, pool, activation, scale, g.squeeze_excite, dilated, regroup, unsupported]
     tensors = [g.input(pick([1, 1, 2, 3]), pick(SIZES), pick(SIZES), pick([3, 3, 8]))]
-    for _ in range(g.random.integers(4, 12)):
-        tensors.append(pick(layers)(pick([tensors[-1]] * 5 + [pick(tensors)])))
+    chain = pick([True, False])  # Without branches and inner outputs, stages and segments grow long.
+    for _ in range(g.random.integers(4, 20 if chain else 12)):
+        source = tensors[-1] if chain else pick([tensors[-1]] * 5 + [pick(tensors)])
+        tensors.append(pick(layers)(source))
     read = {index for operator in g.main.operators for index in operator.inputs}
-    outputs = [x for x in tensors[1:] if x.id not in read or g.random.random() < 0.1]
+    outputs = [x for x in tensors[1:] if x.id not in read or (not chain and g.random.random() < 0.1)]
     return [*outputs, g.dense(g.mean(tensors[-1], keep_dims=False), 12, weights(12))]
