@@ -1,5 +1,6 @@
 """Choosing a toolchain, and the cache. A script stands in for CMake."""
 
+import importlib
 import sys
 
 import pytest
@@ -45,17 +46,17 @@ def test_a_failed_build_leaves_only_its_log(cmake):
 
 def test_no_cmake(cmake, monkeypatch):
     monkeypatch.setattr(build, "_find_tool", {}.get)
-    with pytest.raises(TfsparseError, match=r"cmake was not found; .*tfsparse\[android\]"):
+    with pytest.raises(TfsparseError, match=r"cmake was not found; .*\.\[android\]"):
         build.build(build.RUNNER, GCC)
 
 
 def test_order_of_toolchains(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(sys, "path", [])
-    with pytest.raises(TfsparseError, match=r"no compiler .*tfsparse\[android\]"):
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    with pytest.raises(TfsparseError, match=r"no compiler .*\.\[android\]"):
         build.find_toolchain()
     script(tmp_path / "ziglang/__init__.py", "")
-    monkeypatch.syspath_prepend(tmp_path)
+    importlib.invalidate_caches()
     assert build.find_toolchain().name == "zig"
     script(tmp_path / "aarch64-linux-gnu-g++", "")
     assert build.find_toolchain().name == "gcc"
