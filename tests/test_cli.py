@@ -81,8 +81,8 @@ def test_inspect():
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("quickstart --out q", "pip install 'tfsparse[train]'"),
-        ("export model.keras c.tflite", "pip install 'tfsparse[train]'"),
+        ("quickstart --out q", "pip install '.[train]'"),
+        ("export model.keras c.tflite", "pip install '.[train]'"),
         ("export labels.txt c.tflite", "labels.txt: not a .tflite file"),
         ("run model.tflite missing.png", "missing.png: No such file"),
         ("run model.tflite [b]a.png --labels model.keras", "model.keras"),

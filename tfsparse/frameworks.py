@@ -10,7 +10,7 @@ from tfsparse.errors import TfsparseError
 
 __all__ = ["h5py", "import_tfmot", "input_specs", "keras", "tf", "tf_variable"]
 
-_INSTALL = "pruning, training and reading Keras models need TensorFlow: pip install 'tfsparse[train]'"
+_INSTALL = "pruning and reading Keras models need TensorFlow: in tfsparse's folder, pip install '.[train]'"
 
 try:
     import tensorflow as tf  # isort: skip

@@ -19,7 +19,7 @@ RUNNER = ("runner", "runner/runner")
 DELEGATE = ("tfsparse_delegate", "libtfsparse_delegate.so")
 """A CMake target, and where its file lies in the build folder."""
 
-_INSTALL = "run `pip install 'tfsparse[android]'`"
+_INSTALL = "in tfsparse's folder, run `pip install '.[android]'`"
 _NDK_TOOLCHAIN = "build/cmake/android.toolchain.cmake"
 _ARM_LINUX = {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "aarch64"}
 
