@@ -5,6 +5,7 @@
 #endif
 
 #include <algorithm>
+#include <cstdlib>
 #include <tuple>
 
 #include "engine/shape.h"
@@ -35,26 +36,40 @@ uint64_t place(std::vector<Block> blocks) {
   return size;
 }
 
-Arena::Arena(const std::vector<uint64_t>& sizes) {
-  constexpr uint64_t kPageFloats =
-      1024;  // Prefetchers stay within a page, and so out of another thread's area.
-  uint64_t floats = 0;
-  for (const uint64_t size : sizes) {
-    starts_.push_back(floats);
-    floats += round_up(size, kPageFloats);
+namespace {
+
+constexpr uint64_t kPage = 4 << 10;
+
+// Kernels stride across many pages, and scattered pages share L2 sets unevenly. Huge pages cure both. They
+// must come fresh from the system: what malloc has used before is made of small pages already.
+std::shared_ptr<float> allocate(size_t bytes) {
+// AddressSanitizer sees the ends only of what malloc gives.
+#if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
+  if (constexpr size_t kHugePage = 2 << 20; bytes > kHugePage / 4) {
+    const size_t length = round_up(bytes, kHugePage) + kHugePage;
+    void* const mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) return nullptr;
+    madvise(mapping, length, MADV_HUGEPAGE);
+    const uintptr_t start = round_up<uintptr_t>(reinterpret_cast<uintptr_t>(mapping), kHugePage);
+    return {reinterpret_cast<float*>(start), [=](float*) { munmap(mapping, length); }};
   }
-  // Kernels stride across many pages, and scattered pages share L2 sets unevenly. Huge pages cure both.
-  constexpr uint64_t kHugePage = 2 << 20;
-  const uint64_t wanted = std::max(floats, kLineFloats) * sizeof(float);
-  const uint64_t alignment = wanted > kHugePage / 4 ? kHugePage : kPageFloats * sizeof(float);
-  const uint64_t bytes = round_up(wanted, alignment);
-  void* memory = nullptr;
-  require(bytes <= PTRDIFF_MAX && posix_memalign(&memory, alignment, bytes) == 0,
-          "out of memory: the model needs ", bytes, " bytes");
-#ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
-  memory_.reset(static_cast<float*>(memory));
+  void* memory = nullptr;
+  if (posix_memalign(&memory, kPage, bytes) != 0) return nullptr;
+  return {static_cast<float*>(memory), std::free};
+}
+
+}  // namespace
+
+Arena::Arena(const std::vector<uint64_t>& sizes) {
+  uint64_t bytes = 0;
+  for (const uint64_t size : sizes) {
+    starts_.push_back(bytes / sizeof(float));
+    bytes +=
+        round_up((size + 1) * sizeof(float), kPage);  // Prefetchers stay in a page, so out of the next area.
+  }
+  if (bytes <= PTRDIFF_MAX) memory_ = allocate(bytes);
+  require(memory_ != nullptr, "out of memory: the model needs ", bytes, " bytes");
 }
 
 }  // namespace tfsparse

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -31,7 +30,7 @@ class Arena {
 
  private:
   std::vector<uint64_t> starts_;
-  std::unique_ptr<float, void (*)(void*)> memory_{nullptr, std::free};
+  std::shared_ptr<float> memory_;
 };
 
 }  // namespace tfsparse

@@ -13,8 +13,8 @@ constexpr double kPerWeight = 0.25;  // Weights come from L2 for each tile.
 constexpr double kPerGroup = 8, kPerRun = 100, kPerOutputVector = 0.6, kPerOutputLine = 1.6,
                  kPerUnfoldedVector = 2.5;
 
-// The share of L1 that a tile's inputs may fill; outputs and weights stream through the rest.
-constexpr double kL1Share = 0.9;
+// The share of L1 that a tile's inputs may fill; outputs, weights and a sibling thread use the rest.
+constexpr double kL1Share = 0.75;
 
 // One pass of the inner loop on `width` vectors, of which the share `missed` is not in L1.
 double step_cycles(const SparseLayout& layout, double width, double missed, const Kernels& kernels) {
