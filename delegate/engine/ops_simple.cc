@@ -24,12 +24,15 @@ Op binary_op(const BinaryParams& params, const Geometry& out, const Machine& mac
   op.flops = double(out.pixels()) * out.channels;
   if ((params.shared[0] && !params.uniform[0]) || (params.shared[1] && !params.uniform[1]))
     op.reads = Reads::kAnyChannel;
+  else
+    op.overwrite_limit = INT32_MAX;
   op.bind = bind_to(kNames[static_cast<int>(params.op)], machine.kernels->binary, params);
   return op;
 }
 
 Op activate_op(const Activation& activation, const Geometry& out, const Machine& machine) {
   Op op = basic_op(out, machine, 3 + curve_cycles(activation), 5);
+  op.overwrite_limit = INT32_MAX;
   op.bind = bind_to("activation", machine.kernels->activate, activation);
   return op;
 }
