@@ -20,7 +20,7 @@ PYTHON_HEADERS = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path
 ARM64_HEADERS = $$(echo $(ARM64_ROOT)/usr/include/python3.*);$(ARM64_ROOT)/python-config
 
 # $(call cmake_build,FOLDER,OPTIONS)
-cmake_build = export PATH="$(abspath $(BIN)):$$PATH" \
+cmake_build = export PATH="$(abspath $(BIN)):$$PATH" MAKEFLAGS= \
 	&& cmake -S delegate -B $(BUILD)/$(1) -G Ninja --log-level=WARNING $(CMAKE_ARGS) $(2) \
 	&& cmake --build $(BUILD)/$(1)
 

@@ -9,10 +9,10 @@ test-cross: test-android test-fuzz
 test-android: $(VENV)/installed-cmake $(CORPUS)/saved
 	XDG_CACHE_HOME=$(abspath $(BUILD))/cache CORPUS=$(CORPUS) $(BIN)/pytest -q tests/android/under_qemu.py
 
-# Not taking the host for x86-64 leaves only the portable kernels. Clang 19 warns in libstdc++ 12's headers.
+# Not taking the host for x86-64 leaves only the portable kernels.
 test-fuzz: $(VENV)/installed-cmake $(CORPUS)/saved
 	$(call cmake_build,fuzz,-DCMAKE_CXX_COMPILER=clang++-19 -DTFSPARSE_SANITIZE=$(FUZZ_SANITIZE) \
-		-DTFSPARSE_ON_X86_64=OFF -DTFSPARSE_WERROR=OFF) --target fuzz
+		-DTFSPARSE_ON_X86_64=OFF) --target fuzz
 	mkdir -p $(FUZZ)/found
 	find $(CORPUS) -name '*.tflite' -size -16k -exec cp {} $(FUZZ)/found ';'
-	$(FUZZ)/standalone/fuzz -verbosity=0 -timeout=60 -artifact_prefix=$(FUZZ)/ $(FUZZ_ARGS) $(FUZZ)/found
+	$(FUZZ)/standalone/fuzz -verbosity=0 -print_funcs=0 -timeout=60 -artifact_prefix=$(FUZZ)/ $(FUZZ_ARGS) $(FUZZ)/found
