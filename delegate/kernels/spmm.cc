@@ -33,14 +33,14 @@ class IndexReader {
   }
 
   TFSPARSE_INLINE void pop() {
-    TFSPARSE_UNROLL
-    for (int i = 1; i < kAhead; ++i) queue_[i - 1] = queue_[i];
+    // As a loop, Clang would make this a copy through memory.
+    unrolled<kAhead - 1>([this](auto i) TFSPARSE_LAMBDA { queue_[i].words[0] = queue_[i + 1].words[0]; });
     queue_[kAhead - 1] = read();
   }
 
  private:
   static constexpr int kAhead = R > 4 || kLanes == 4 ? 1 : 3;
-  static_assert(kAhead * R + 4 <= kRunPadding);
+  static_assert(kAhead * R + 4 <= kRunPadding && (kAhead == 1 || R <= 4));
 
   TFSPARSE_INLINE Indices read() {
     Indices indices{};
