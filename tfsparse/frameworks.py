@@ -10,14 +10,14 @@ from tfsparse.errors import TfsparseError
 
 __all__ = ["h5py", "import_tfmot", "input_specs", "keras", "tf", "tf_variable"]
 
-_INSTALL = "pruning and reading Keras models need TensorFlow: in tfsparse's folder, pip install '.[train]'"
+_INSTALL = "training and Keras models need {}: in tfsparse's folder, pip install '.[train]'"
 
 try:
     import tensorflow as tf  # isort: skip
     import h5py
     import keras
 except ModuleNotFoundError as error:
-    raise TfsparseError(_INSTALL) from error
+    raise TfsparseError(_INSTALL.format(error.name)) from error
 
 
 def import_tfmot() -> Any:
@@ -27,7 +27,7 @@ def import_tfmot() -> Any:
         try:
             return import_module("tensorflow_model_optimization")
         except ModuleNotFoundError as error:
-            raise TfsparseError(_INSTALL) from error
+            raise TfsparseError(_INSTALL.format(error.name)) from error
 
 
 def tf_variable(weight: Any) -> Any:
