@@ -45,8 +45,8 @@ Engine::Engine(Graph graph, const Machine& machine, ThreadPool& pool, bool profi
     reports_.push_back({op.source, steps_.kernels[reports_.size()].kernel, op.flops, 0});
     views = std::max(views, op.inputs.size() + 1);
   }
-  // The surplus keeps one thread's views off the cache lines of the next's.
-  threads_.assign(machine.threads, {std::vector<View>(views + 8), std::vector<double>(program.ops.size())});
+  // The surplus keeps one slab's views off the cache lines of the next's.
+  slabs_.assign(machine.threads, {std::vector<View>(views + 8), std::vector<double>(program.ops.size())});
 }
 
 void Engine::run(const float* const* inputs, float* const* outputs) {
@@ -58,13 +58,12 @@ void Engine::run(const float* const* inputs, float* const* outputs) {
     for (size_t i = 0; i < outputs_.size(); ++i)
       outputs_[i].image = outputs[i] + image * outputs_[i].image_size;
     for (const Phase& phase : steps_.phases)
-      pool_.run(static_cast<int>(phase.size()),
-                [&](int thread, int job) { run_job(phase[job], threads_[thread]); });
+      pool_.run(static_cast<int>(phase.size()), [&](int slab) { run_job(phase[slab], slabs_[slab]); });
   }
   ++runs_;
 }
 
-void Engine::run_job(const std::vector<Step>& job, Thread& own) {
+void Engine::run_job(const std::vector<Step>& job, SlabState& own) {
   const auto base_of = [&](const Place& place) {
     switch (place.space) {
       case Place::kInput:
@@ -93,8 +92,7 @@ void Engine::run_job(const std::vector<Step>& job, Thread& own) {
 std::vector<Engine::Report> Engine::report() const {
   std::vector<Report> reports = reports_;
   for (size_t op = 0; op < reports.size(); ++op)
-    for (const Thread& thread : threads_)
-      reports[op].seconds += thread.seconds[op] / std::max<size_t>(runs_, 1);
+    for (const SlabState& slab : slabs_) reports[op].seconds += slab.seconds[op] / std::max<size_t>(runs_, 1);
   return reports;
 }
 

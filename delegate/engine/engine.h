@@ -41,12 +41,12 @@ class Engine {
     size_t image_size;
     float* image;  // The one being run.
   };
-  struct alignas(128) Thread {
+  struct alignas(128) SlabState {
     std::vector<View> views;
     std::vector<double> seconds;  // By operation.
   };
 
-  void run_job(const std::vector<Step>& job, Thread& own);
+  void run_job(const std::vector<Step>& job, SlabState& own);
 
   ThreadPool& pool_;
   bool profile_;
@@ -58,7 +58,7 @@ class Engine {
   std::vector<Report> reports_;
   Steps steps_;
   Arena arena_;
-  std::vector<Thread> threads_;
+  std::vector<SlabState> slabs_;
 };
 
 }  // namespace tfsparse

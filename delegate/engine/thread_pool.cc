@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -25,12 +24,12 @@ class ThreadPool::Crew {
  public:
   const pid_t process = getpid();
 
-  explicit Crew(int threads) : shares_(threads) {
+  explicit Crew(int threads) : slots_(threads) {
     try {
       for (int thread = 1; thread < threads; ++thread)
         workers_.emplace_back([this, thread] { serve(thread); });
     } catch (const std::system_error&) {
-      // The threads that did start take the others' jobs.
+      // The caller takes the jobs of those that did not start.
     }
   }
 
@@ -53,43 +52,31 @@ class ThreadPool::Crew {
     job_ = job;
     call_ = call;
     unfinished_.store(count, std::memory_order_relaxed);
-    const uint64_t threads = shares_.size();
-    const auto start = [&](uint64_t thread) { return (count * thread + threads - 1) / threads; };
-    // Job 0 is ours without claiming it.
-    for (uint64_t t = threads; t-- > 0;) shares_[t].jobs.store(start(t + 1) << 32 | (t ? start(t) : 1));
+    for (int index = 1; index < count; ++index) slots_[index].open = true;  // Job 0 is ours.
     wake();
-    perform(0, 0);
-    while (take_one(0)) continue;
+    perform(0);
+    for (int index = count - 1; index > 0; --index) take(index);
     for (int spins = 1; unfinished_.load(std::memory_order_acquire) > 0; ++spins)
       spins % kSpinsPerYield ? spin_pause() : std::this_thread::yield();
   }
 
  private:
-  struct alignas(128) Share {
-    std::atomic<uint64_t> jobs{0};  // The next in the low half, the end in the high half.
+  struct alignas(128) Slot {
+    std::atomic<bool> open{false};
   };
 
-  static bool is_open(uint64_t jobs) { return (jobs & UINT32_MAX) < jobs >> 32; }
-
-  void perform(int thread, int index) {
-    call_(job_, thread, index);
+  void perform(int index) {
+    call_(job_, index);
     unfinished_.fetch_sub(1, std::memory_order_release);
   }
 
   // A claim keeps the run from ending, so `job_` is safe to read once one is made.
-  bool take_one(int thread) {
-    for (size_t i = 0; i < shares_.size(); ++i) {
-      std::atomic<uint64_t>& share = shares_[(thread + i) % shares_.size()].jobs;
-      for (uint64_t jobs = share.load(std::memory_order_relaxed); is_open(jobs);) {
-        // Others' jobs are taken from the far end.
-        const uint64_t rest = i == 0 ? jobs + 1 : jobs - (uint64_t{1} << 32);
-        if (share.compare_exchange_weak(jobs, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
-          perform(thread, static_cast<int>(i == 0 ? jobs & UINT32_MAX : rest >> 32));
-          return true;
-        }
-      }
-    }
-    return false;
+  bool take(int index) {
+    std::atomic<bool>& open = slots_[index].open;
+    const bool claimed =
+        open.load(std::memory_order_relaxed) && open.exchange(false, std::memory_order_acquire);
+    if (claimed) perform(index);
+    return claimed;
   }
 
   // Spins until there is a job and does it; false if none comes in time.
@@ -97,7 +84,7 @@ class ThreadPool::Crew {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     do {
       for (int spins = 0; spins < kSpinsPerYield; ++spins, spin_pause())
-        if (take_one(thread)) return true;
+        if (take(thread)) return true;
       std::this_thread::yield();
     } while (std::chrono::steady_clock::now() < deadline);
     return false;
@@ -109,15 +96,14 @@ class ThreadPool::Crew {
       if (wait_for_one(thread)) continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;
-      // Either this sees jobs that were just handed out, or whoever handed them out sees a sleeper.
-      const auto has_jobs = [](const Share& share) { return is_open(share.jobs); };
-      if (std::none_of(shares_.begin(), shares_.end(), has_jobs))
+      // Either this sees a job that was just handed out, or whoever handed it out sees a sleeper.
+      if (!slots_[thread].open)
         bell_.wait(lock, [&, seen = wakeups_] { return wakeups_ != seen || stopping_; });
       --sleepers_;
     }
   }
 
-  std::vector<Share> shares_;
+  std::vector<Slot> slots_;
   alignas(128) std::atomic<int> unfinished_{0};
   const void* job_ = nullptr;
   Call call_ = nullptr;
@@ -149,7 +135,7 @@ void ThreadPool::wake() {
 
 void ThreadPool::dispatch(int count, const void* job, Call call) {
   if (crew_ && count > 1) return crew_->run(count, job, call);
-  for (int index = 0; index < count; ++index) call(job, 0, index);
+  for (int index = 0; index < count; ++index) call(job, index);
 }
 
 }  // namespace tfsparse

@@ -1,8 +1,8 @@
-// Runs numbered jobs on the calling thread and some workers.
+// Runs up to one job per thread, on the calling thread and some workers.
 //
-// Each thread has its own share of the jobs, so that it meets the same data from one stage to the next, and
-// takes from the others' when that is done. Nobody ever waits for a worker that holds no job, so one that is
-// asleep or descheduled only costs its help. Workers spin between the stages of a run and sleep soon after.
+// Thread i takes job i, so that it meets the same data from one phase to the next. The caller then takes any
+// that is still open: it never waits for a worker that holds no job, so one that is asleep or descheduled
+// only costs its help. Workers spin between the phases of a run and sleep soon after.
 #pragma once
 
 #include <memory>
@@ -20,18 +20,16 @@ class ThreadPool {
   // Call before a series of runs. Starts the workers if this process has none: a forked child gets its own.
   void wake();
 
-  // Calls job(thread, index) for each index below `count`, and returns when all are done.
-  // One caller at a time.
+  // Calls job(index) for each index below `count`, which is at most the number of threads, and returns when
+  // all are done. One caller at a time.
   template <class Job>
   void run(int count, const Job& job) {
-    dispatch(count, &job, [](const void* erased, int thread, int index) {
-      (*static_cast<const Job*>(erased))(thread, index);
-    });
+    dispatch(count, &job, [](const void* erased, int index) { (*static_cast<const Job*>(erased))(index); });
   }
 
  private:
   class Crew;
-  using Call = void (*)(const void* job, int thread, int index);
+  using Call = void (*)(const void* job, int index);
   void dispatch(int count, const void* job, Call call);
   void disown_if_forked();
 

@@ -67,8 +67,8 @@ void test_pool_runs_each_job_once(int threads) {
     if (round % 500 == 0)
       std::this_thread::sleep_for(std::chrono::milliseconds(5));  // The workers fall asleep.
     pool.wake();
-    std::vector<int> done(round % 13);
-    pool.run(round % 13, [&](int, int job) { ++done[job]; });
+    std::vector<int> done(round % (threads + 1));
+    pool.run(round % (threads + 1), [&](int job) { ++done[job]; });
     require(done == std::vector<int>(done.size(), 1), "jobs ran ", done, " times");
   }
 }
@@ -77,7 +77,7 @@ void test_pool_uses_its_workers() {
   ThreadPool pool(2);
   pool.wake();
   std::atomic<int> started{0}, met{0};
-  pool.run(2, [&](int, int) {
+  pool.run(2, [&](int) {
     ++started;
     for (int tries = 0; started < 2 && tries < 10'000; ++tries)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -12,7 +12,7 @@ ThreadPool::~ThreadPool() = default;
 void ThreadPool::wake() {}
 
 void ThreadPool::dispatch(int count, const void* job, Call call) {
-  for (int index = 0; index < count; ++index) call(job, 0, index);
+  for (int index = 0; index < count; ++index) call(job, index);
 }
 
 }  // namespace tfsparse
