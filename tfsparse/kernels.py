@@ -84,36 +84,32 @@ class _Layer:
         return self._layer.run(images)
 
 
-class Conv2D(_Layer):
+class _Convolution(_Layer):
+    _KIND: str
+
+    def __init__(
+        self,
+        filter: ArrayLike,
+        bias: ArrayLike | None = None,
+        activation: str | None = None,
+        **options: Unpack[Window],
+    ) -> None:
+        super().__init__(self._KIND, filter, bias, activation, **options)
+
+    def __call__(self, image: ArrayLike) -> Floats:
+        return self._run(image)
+
+
+class Conv2D(_Convolution):
     """A convolution with a filter of shape (out, height, width, in). At 1x1 it is the SpMM."""
 
-    def __init__(
-        self,
-        filter: ArrayLike,
-        bias: ArrayLike | None = None,
-        activation: str | None = None,
-        **options: Unpack[Window],
-    ) -> None:
-        super().__init__("conv", filter, bias, activation, **options)
-
-    def __call__(self, image: ArrayLike) -> Floats:
-        return self._run(image)
+    _KIND = "conv"
 
 
-class DepthwiseConv2D(_Layer):
+class DepthwiseConv2D(_Convolution):
     """A depthwise convolution with a filter of shape (1, height, width, out)."""
 
-    def __init__(
-        self,
-        filter: ArrayLike,
-        bias: ArrayLike | None = None,
-        activation: str | None = None,
-        **options: Unpack[Window],
-    ) -> None:
-        super().__init__("depthwise", filter, bias, activation, **options)
-
-    def __call__(self, image: ArrayLike) -> Floats:
-        return self._run(image)
+    _KIND = "depthwise"
 
 
 class Dense(_Layer):
