@@ -17,6 +17,8 @@ from tfsparse.errors import TfsparseError
 
 TURN_SECONDS = 0.03
 MIN_TURNS = 3
+TOLERANCE = 1e-4
+"""The largest `max_difference` from stock LiteRT that counts as the same result."""
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,7 @@ from tfsparse.conversion.flatbuffer import ModelFile, name_of
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, litert_errors
 from tfsparse.interpreter import Interpreter
-
-_OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+from tfsparse.report import kernels_and_ms, op_name
 
 
 @dataclass(frozen=True)
@@ -66,13 +65,12 @@ def inspect(
     for operator in _computing_operators(file):
         index, kernel = position[id(operator)], weights.get(id(operator))
         verdict = verdicts.get(index, {"delegated": False, "reason": "the delegate did not see it"})
-        steps = [step for step in report["steps"] if step["operator"] == index]
         output, opcode = graph.tensors[operator.outputs[0]], file.opcode(operator)
-        kernels = ", ".join(dict.fromkeys(step["kernel"] for step in steps))
+        kernels, ms = kernels_and_ms(report["steps"], index)
         layers.append(
             Layer(
                 index=index,
-                op=_OP_NAMES.get(opcode, str(opcode)),
+                op=op_name(opcode),
                 name=name_of(output),
                 shape=_declared_shape(output),
                 sparsity=None if kernel is None else float(np.mean(kernel == 0)),
@@ -82,7 +80,7 @@ def inspect(
                 delegated=verdict["delegated"],
                 kernel=kernels or ("fused" if verdict["delegated"] else ""),
                 reason=verdict["reason"],
-                ms=1e3 * sum(step["seconds"] for step in steps) if steps else None,
+                ms=ms,
             )
         )
     return layers

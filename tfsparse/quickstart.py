@@ -14,7 +14,7 @@ from PIL import Image
 
 import tfsparse
 from tfsparse import fashion_mnist
-from tfsparse.benchmark import Benchmark, bench, max_difference
+from tfsparse.benchmark import TOLERANCE, Benchmark, bench, max_difference
 from tfsparse.conversion import overall_sparsity
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame
@@ -24,7 +24,6 @@ _BLOCK_SIZE = 4
 _BLOCKS = ((64, 1), (128, 2), (256, 1), (256, 1))
 _BATCH = 64
 _LEARNING_RATE = 0.02
-_TOLERANCE = 1e-4
 
 Progress = Callable[[str, float, str], None]
 """Is told the stage, the share of it that is done, and a note."""
@@ -79,7 +78,7 @@ def quickstart(
         for engine in (tfsparse.Interpreter, StockInterpreter)
     )
     difference = max_difference([ours], [stock])
-    if not difference <= _TOLERANCE:
+    if not difference <= TOLERANCE:
         raise TfsparseError(f"{report.path}: the delegate differs from stock LiteRT by {difference:.2g}")
     benchmark = bench(report.path)
     progress("Checking and timing", 1, "")

@@ -15,6 +15,7 @@ from tfsparse.android.host import HostRun
 from tfsparse.benchmark import Timing
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame
+from tfsparse.report import kernels_and_ms
 
 
 @dataclass(frozen=True)
@@ -179,9 +180,8 @@ class _Trial:
 def _layers(steps: list[dict[str, Any]], host: HostRun) -> list[LayerTime]:
     layers = []
     for index, operator in host.operators.items():
-        if own := [step for step in steps if step["operator"] == index]:
-            kernels = ", ".join(dict.fromkeys(step["kernel"] for step in own))
-            ms = 1e3 * sum(step["seconds"] for step in own)
+        kernels, ms = kernels_and_ms(steps, index)
+        if ms is not None:
             layers.append(LayerTime(index, operator["op"], operator["name"], kernels, ms))
     return layers
 

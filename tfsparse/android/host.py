@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter as StockInterpreter
 from numpy.typing import NDArray
 
-from tfsparse.benchmark import first_run, max_difference
+from tfsparse.benchmark import TOLERANCE, first_run, max_difference
+from tfsparse.conversion.flatbuffer import require_tflite
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, litert_errors
 from tfsparse.interpreter import Interpreter
-
-TOLERANCE = 1e-4
+from tfsparse.report import op_name
 
 
 class HostRun:
@@ -23,8 +22,7 @@ class HostRun:
     def __init__(self, path: Path, shape: Sequence[int] | None) -> None:
         with blame(path), litert_errors():
             self.content = path.read_bytes()
-            if self.content[4:8] != b"TFL3":
-                raise TfsparseError("not a .tflite file")
+            require_tflite(self.content)
             self.operators = _runnable_operators(self.content, shape)
             stock = StockInterpreter(model_content=self.content)
             self.outputs = first_run(stock, shape)
@@ -50,9 +48,8 @@ def _runnable_operators(content: bytes, shape: Sequence[int] | None) -> dict[int
     """The delegate translates operators as the runner does, so what it declines the runner cannot run."""
     interpreter = Interpreter(model_content=content, delegate_options={"take": "all"})
     operators = interpreter.delegate.report()["operators"]
-    names = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
     for operator in operators:
-        operator["op"] = names.get(operator["code"], str(operator["code"]))
+        operator["op"] = op_name(operator["code"])
     left = [operator for operator in operators if not operator["delegated"]]
     # One that only prepares weights or shapes is declined because of its reader, so name the reader.
     causes = [operator for operator in left if not operator["reason"].startswith("it feeds")]

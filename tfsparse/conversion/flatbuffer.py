@@ -26,8 +26,7 @@ class ModelFile:
     """A parsed .tflite file: `model` is the schema's ModelT, `attachments` the appended zip's files."""
 
     def __init__(self, content: bytes) -> None:
-        if content[4:8] != IDENTIFIER:
-            raise TfsparseError("not a .tflite file")
+        require_tflite(content)
         self.attachments: list[tuple[zipfile.ZipInfo, bytes]] = []
         try:
             self.model = flatbuffer_utils.read_model_from_bytearray(content)
@@ -119,6 +118,11 @@ class ModelFile:
                 operator.opcodeIndex >= len(codes) for operator in graph.operators
             ):
                 raise TfsparseError("the .tflite file refers to a tensor or operator that it lacks")
+
+
+def require_tflite(content: bytes) -> None:
+    if content[4:8] != IDENTIFIER:
+        raise TfsparseError("not a .tflite file")
 
 
 def tensor_lists(graph: Any) -> Iterator[list[int]]:

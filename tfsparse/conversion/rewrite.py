@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tfsparse.conversion import sparse
 from tfsparse.conversion.flatbuffer import DTYPES, ModelFile, name_of, tensor_lists
 from tfsparse.errors import TfsparseError
+from tfsparse.files import blame
 
 Op = schema.BuiltinOperator
 SPARSE_OPS = {Op.CONV_2D: "CONV_2D", Op.FULLY_CONNECTED: "FULLY_CONNECTED"}
@@ -80,10 +81,8 @@ def to_dense(file: ModelFile) -> None:
         expanded = set()
         for index, tensor in enumerate(graph.tensors):
             if tensor.sparsity is not None:
-                try:
+                with blame(f"sparse tensor {name_of(tensor)!r}"):
                     dense = sparse.decode(tensor.shape or [], tensor.sparsity, file.values(tensor))
-                except TfsparseError as error:
-                    raise TfsparseError(f"sparse tensor {name_of(tensor)!r}: {error}") from None
                 file.set_data(tensor, dense.tobytes())
                 tensor.sparsity = None
                 expanded.add(index)
