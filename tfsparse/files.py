@@ -1,7 +1,10 @@
-"""Turns failures that a file causes into short errors that name it."""
+"""Writes files whole or not at all, and turns failures that a file causes into short errors that name it."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tfsparse.errors import TfsparseError
 
@@ -13,6 +16,26 @@ def blame(name: object) -> Iterator[None]:
         yield
     except (TfsparseError, OSError, UnicodeError) as error:
         raise TfsparseError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a draft's path for any library to write to. If the block succeeds, it replaces `path`."""
+    with blame(path):
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # A file in a temporary folder gets normal permissions; a temporary file would be private.
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tfsparse-") as folder:
+            draft = Path(folder, Path(path).name)
+            yield draft
+            with draft.open("r+b") as stream:
+                os.fsync(stream.fileno())
+            draft.replace(target)
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
 
 
 @contextmanager

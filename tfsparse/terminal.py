@@ -44,6 +44,16 @@ def file_size(size: int) -> str:
     return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
+def dimensions(shape: Sequence[int | None]) -> str:
+    return "x".join("?" if size is None else str(size) for size in shape)
+
+
+def layer_name(name: str) -> str:
+    """The converter names a tensor "model/layer/op;..." after all that it fused. This is the first layer."""
+    scopes = name.partition(";")[0].split("/")
+    return "/".join(scopes[1:-1]) or "/".join(scopes)
+
+
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, float, str], None]]:
     """Yields update(stage, share done, note), which draws one bar per stage on standard error."""

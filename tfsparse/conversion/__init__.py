@@ -1,7 +1,6 @@
 """Exports a model as a standard .tflite file with sparse filters."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from tfsparse.conversion import check, rewrite
 from tfsparse.conversion.flatbuffer import ModelFile, name_of
 from tfsparse.conversion.metadata import Metadata
 from tfsparse.errors import TfsparseError
-from tfsparse.files import blame
+from tfsparse.files import blame, write_atomically
 
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
@@ -84,8 +83,7 @@ def export(
         content = file.serialize()
         check.check_weights(content, [found.weights for found in filters])
         max_error = check.check_outputs(content, source, metadata.input_range or (0, 1), fp16)
-    with blame(path):
-        _write_atomically(path, content)
+    write_atomically(path, content)
     return ExportReport(path, len(content), overall_sparsity(layers), max_error, tuple(layers))
 
 
@@ -130,16 +128,3 @@ def _store(file: ModelFile, found: rewrite.Filter, sparse: bool) -> ExportedLaye
         segment_type=encoding.segments.dtype.name if encoding else None,
         index_type=encoding.indices.dtype.name if encoding else None,
     )
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # A file in a temporary folder gets normal permissions; a temporary file would be private.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tfsparse-") as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
