@@ -8,7 +8,7 @@ from unittest import mock
 
 from tfsparse.errors import TfsparseError
 
-__all__ = ["h5py", "import_tfmot", "input_specs", "keras", "tf", "tf_variable"]
+__all__ = ["h5py", "import_tfmot", "input_specs", "keras", "require", "tf", "tf_variable"]
 
 _INSTALL = "training and Keras models need {}: in tfsparse's folder, pip install '.[train]'"
 
@@ -20,14 +20,19 @@ except ModuleNotFoundError as error:
     raise TfsparseError(_INSTALL.format(error.name)) from error
 
 
+def require(module: str) -> Any:
+    """Imports a module of the `train` extra, or says how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise TfsparseError(_INSTALL.format(error.name)) from error
+
+
 def import_tfmot() -> Any:
     """Imports tfmot without its side effect, which is to turn `tf.keras` into Keras 2."""
     _ = tf.keras.layers  # `tf.keras` settles on a version at its first use.
     with mock.patch.dict(os.environ):
-        try:
-            return import_module("tensorflow_model_optimization")
-        except ModuleNotFoundError as error:
-            raise TfsparseError(_INSTALL.format(error.name)) from error
+        return require("tensorflow_model_optimization")
 
 
 def tf_variable(weight: Any) -> Any:
