@@ -99,5 +99,6 @@ $(ARM64_ROOT)/proc/cpuinfo: tests/running/arm64_root.sh | $(BIN)/pip
 	$< $(ARM64_ROOT) $(BIN)/python
 
 include benchmarks/arm/rules.mk
+include delegate/fuzz/rules.mk
 include export/web/rules.mk
 include tests/android/rules.mk

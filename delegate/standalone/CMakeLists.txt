@@ -2,7 +2,6 @@
 add_library(standalone STATIC network.cc reader.cc)
 target_link_libraries(standalone PUBLIC translation)
 
-if(TFSPARSE_SANITIZE MATCHES fuzzer)
-  add_executable(fuzz fuzz.cc)
-  target_link_libraries(fuzz PRIVATE standalone)
-endif()
+# What guards the stock kernels from a bad file, for Python.
+add_library(guards STATIC check.cc crash.cc)
+target_link_libraries(guards PUBLIC standalone)

@@ -10,6 +10,8 @@
 
 namespace tfsparse::flatbuffer {
 
+constexpr uint64_t kMaxTables = 250'000;  // In one list.
+
 class File {
  public:
   explicit File(std::string_view bytes) : bytes_(bytes), allowance_(2 * uint64_t{bytes.size()} + 65536) {}
@@ -100,6 +102,8 @@ class Table {
   template <class Item, class Read>
   std::vector<Item> each(int field, size_t item_size, Read read) const {
     const Span span = vector(field, item_size);
+    require(!std::is_same_v<Item, Table> || span.count <= kMaxTables, "the .tflite file lists ", span.count,
+            " tensors, operators or buffers; the limit is ", kMaxTables);
     file_->spend(span.count);
     std::vector<Item> items;
     items.reserve(span.count);

@@ -13,7 +13,8 @@ using flatbuffer::Table;
 enum ModelField { kVersion, kOperatorCodes, kSubgraphs, kBuffers = 4, kMetadata = 6 };
 enum MetadataField { kKey, kValueBuffer };
 enum SubgraphField { kTensors, kGraphInputs, kGraphOutputs, kOperators };
-enum TensorField { kShape, kType, kBuffer, kName, kSparsity = 6, kSignature, kExternalBuffer = 10 };
+enum TensorField { kShape, kType, kBuffer, kName, kScales, kVariable, kSparsity, kSignature };
+constexpr int kExternalBuffer = 10;  // Of a tensor.
 enum BufferField { kData, kOffset, kSize };
 enum CodeField { kShortCode, kLongCode = 3 };
 enum OperatorField { kCodeIndex, kInputs, kOutputs, kOptionsType, kOptions };
@@ -46,31 +47,26 @@ struct StoredOptions {
   }
 };
 
+// Reads one graph. The file's tables of buffers and operator codes serve all its graphs.
 class Reader {
  public:
-  explicit Reader(std::string_view bytes) : file_(bytes) {}
+  Reader(flatbuffer::File& file, const std::vector<Table>& buffers, const std::vector<Table>& codes)
+      : file_(file), buffers_(buffers), codes_(codes) {}
 
-  ModelFile read() && {
-    const Table root(file_, file_.follow(0));
-    const uint32_t version = root.number<uint32_t>(kVersion);
-    require(version == 3, "the .tflite file has schema version ", version, ", not 3");
-    const std::vector<Table> graphs = root.tables(kSubgraphs), buffers = root.tables(kBuffers),
-                             codes = root.tables(kOperatorCodes);
-    require(!graphs.empty(), "the .tflite file holds no graph");
-
+  ModelFile read(const Table& graph, const std::vector<Table>& metadata) && {
     std::vector<ModelTensor>& tensors = result_.model.tensors;
     std::vector<Operator>& operators = result_.model.operators;
-    for (const Table& stored : graphs[0].tables(kTensors))
-      in_context("tensor " + text(tensors.size()), [&] { tensors.push_back(tensor(stored, buffers)); });
-    for (const ModelTensor& t : tensors) written_.push_back(t.data);
-    in_context("the model's inputs", [&] { result_.inputs = writes(graphs[0].integers(kGraphInputs)); });
-    for (const Table& stored : graphs[0].tables(kOperators))
-      in_context("operator " + text(operators.size()),
-                 [&] { operators.push_back(operation(stored, codes)); });
-    in_context("the model's outputs",
-               [&] { result_.outputs = reads(graphs[0].integers(kGraphOutputs), false); });
-    for (const Table& entry : root.tables(kMetadata))
-      result_.metadata[entry.string(kKey)] = contents(buffers, entry.number<uint32_t>(kValueBuffer));
+    for (const Table& stored : graph.tables(kTensors))
+      in_context("tensor " + text(tensors.size()), [&] {
+        tensors.push_back(tensor(stored));
+        written_.push_back(tensors.back().data || stored.number<uint8_t>(kVariable));
+      });
+    in_context("the model's inputs", [&] { result_.inputs = writes(graph.integers(kGraphInputs)); });
+    for (const Table& stored : graph.tables(kOperators))
+      in_context("operator " + text(operators.size()), [&] { operators.push_back(operation(stored)); });
+    in_context("the model's outputs", [&] { result_.outputs = reads(graph.integers(kGraphOutputs), false); });
+    for (const Table& entry : metadata)
+      result_.metadata[entry.string(kKey)] = contents(entry.number<uint32_t>(kValueBuffer));
     return std::move(result_);
   }
 
@@ -112,17 +108,18 @@ class Reader {
   }
 
   // Buffer 0 stands for none. Others may lie after the flatbuffer, as in files too large for one.
-  std::string_view contents(const std::vector<Table>& buffers, uint32_t index) const {
+  std::string_view contents(uint32_t index) const {
     if (index == 0) return {};
-    require(index < buffers.size(), "there is no buffer ", index);
-    const Table& buffer = buffers[index];
+    require(index < buffers_.size(), "there is no buffer ", index);
+    const Table& buffer = buffers_[index];
     const uint64_t offset = buffer.number<uint64_t>(kOffset);
     return offset > 1 ? file_.slice(offset, buffer.number<uint64_t>(kSize)) : buffer.bytes(kData);
   }
 
-  ModelTensor tensor(const Table& stored, const std::vector<Table>& buffers) {
+  ModelTensor tensor(const Table& stored) {
     require(!stored.number<uint32_t>(kExternalBuffer), "its values are in another file");
-    const std::string_view data = contents(buffers, stored.number<uint32_t>(kBuffer));
+    const std::string_view data = contents(stored.number<uint32_t>(kBuffer));
+    file_.spend(stored.table(kScales).bytes(2).size());  // Others who read the file will copy them.
     ModelTensor t{stored.string(kName),
                   type_of(stored.number<uint8_t>(kType)),
                   stored.integers(kShape),
@@ -198,11 +195,11 @@ class Reader {
     return nullptr;
   }
 
-  Operator operation(const Table& stored, const std::vector<Table>& codes) {
+  Operator operation(const Table& stored) {
     const uint32_t index = stored.number<uint32_t>(kCodeIndex);
-    require(index < codes.size(), "there is no operator code ", index);
+    require(index < codes_.size(), "there is no operator code ", index);
     const int code =
-        std::max<int>(codes[index].number<int8_t>(kShortCode), codes[index].number<int32_t>(kLongCode));
+        std::max<int>(codes_[index].number<int8_t>(kShortCode), codes_[index].number<int32_t>(kLongCode));
     return {static_cast<int>(result_.model.operators.size()), code, reads(stored.integers(kInputs), true),
             writes(stored.integers(kOutputs)), params(code, stored)};
   }
@@ -231,16 +228,29 @@ class Reader {
     return tensors;
   }
 
-  flatbuffer::File file_;
+  flatbuffer::File& file_;
+  const std::vector<Table>&buffers_, &codes_;
   ModelFile result_;
   std::vector<bool> written_;
 };
 
 }  // namespace
 
-ModelFile read_tflite(std::string_view bytes) {
+std::vector<ModelFile> read_graphs(std::string_view bytes) {
   require(bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3", "not a .tflite file");
-  return Reader(bytes).read();
+  flatbuffer::File file(bytes);
+  const Table root(file, file.follow(0));
+  const uint32_t version = root.number<uint32_t>(kVersion);
+  require(version == 3, "the .tflite file has schema version ", version, ", not 3");
+  const std::vector<Table> buffers = root.tables(kBuffers), codes = root.tables(kOperatorCodes);
+  std::vector<Table> metadata = root.tables(kMetadata);
+  std::vector<ModelFile> graphs;
+  for (const Table& graph : root.tables(kSubgraphs))
+    graphs.push_back(Reader(file, buffers, codes).read(graph, std::exchange(metadata, {})));
+  require(!graphs.empty(), "the .tflite file holds no graph");
+  return graphs;
 }
+
+ModelFile read_tflite(std::string_view bytes) { return std::move(read_graphs(bytes).front()); }
 
 }  // namespace tfsparse

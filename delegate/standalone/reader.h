@@ -1,4 +1,4 @@
-// Reads the main graph of a .tflite file, and checks what an interpreter would have checked.
+// Reads the graphs of a .tflite file, and checks what an interpreter would have checked.
 #pragma once
 
 #include <map>
@@ -20,6 +20,10 @@ struct ModelFile {
 
 // The result's constants and metadata point into `bytes`. Its tensor numbers are in range, and no tensor is
 // written twice or read before it is written. Sparse formats are left for Operands to validate.
+// Only the first graph, which is the main one, has the metadata.
+std::vector<ModelFile> read_graphs(std::string_view bytes);
+
+// The main graph.
 ModelFile read_tflite(std::string_view bytes);
 
 }  // namespace tfsparse

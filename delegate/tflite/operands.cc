@@ -10,12 +10,12 @@ namespace {
 
 bool is_float(const ModelTensor& t) { return t.type == abi::kFloat32 || t.type == abi::kFloat16; }
 
+}  // namespace
+
 size_t value_count(const ModelTensor& t) {
   const bool two_bytes = t.type == abi::kFloat16 || t.type == abi::kInt16;
   return t.bytes / (two_bytes ? 2 : t.type == abi::kFloat32 || t.type == abi::kInt32 ? 4 : 1);
 }
-
-}  // namespace
 
 Operands::Operands(const Model& model) : model_(model), makers_(model.tensors.size()) {
   for (const Operator& op : model.operators)

@@ -13,6 +13,9 @@
 
 namespace tfsparse {
 
+// How many values a constant stores.
+size_t value_count(const ModelTensor& tensor);
+
 class Operands {
  public:
   // Fails if any sparse tensor of the model is malformed: stock kernels would trust its indices.

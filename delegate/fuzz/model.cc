@@ -2,22 +2,10 @@
 #include <cstring>
 #include <random>
 
+#include "standalone/check.h"
 #include "standalone/network.h"
 
 namespace tfsparse {
-
-namespace portable {
-extern const Kernels kKernels;
-}
-
-// Only the portable kernels are built, which keeps the build short. These satisfy the linker.
-namespace avx512 {
-extern const Kernels kKernels{};
-}
-namespace avx2 {
-extern const Kernels kKernels{};
-}
-
 namespace {
 
 // A valid model may take any time and memory, which libFuzzer would count as a hang or a leak.
@@ -39,7 +27,9 @@ bool is_small(const Network& network) {
 void try_model(std::string bytes) try {
   // A small cache forces bands of rows. A hash picks the machine, so that inputs are plain .tflite files.
   const size_t hash = std::hash<std::string>()(bytes);
-  const Machine machine{&portable::kKernels, {32 << 10, size_t{1024} << hash % 11}, hash % 16 ? 1 : 3, 0};
+  const Machine machine{
+      &kernels_named("portable"), {32 << 10, size_t{1024} << hash % 11}, hash % 16 ? 1 : 3, 0};
+  if (hash % 2) check_tflite(bytes);  // The runner and the web module do without it.
   Network network(std::move(bytes));
   if (!is_small(network)) return;
   network.prepare(machine);
