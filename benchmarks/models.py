@@ -152,7 +152,7 @@ def _resnet18(shape: tuple[int | None, ...]) -> Any:
 def _initialise(network: Any, model: Model, random: np.random.Generator) -> None:
     from keras import layers
 
-    from tfsparse.pruning.masks import magnitude_mask
+    from tfsparse.magnitude import magnitude_mask
 
     gain = 1.0
     for layer in network.layers:

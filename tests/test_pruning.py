@@ -8,8 +8,8 @@ import tensorflow as tf
 from keras_models import X, Y, convnet, either_keras, python, subclassed, zeros
 from tfsparse import Pruning, TfsparseError
 from tfsparse.architectures import mobilenet_v1, mobilenet_v2
+from tfsparse.magnitude import magnitude_mask
 from tfsparse.pruning import ConstantSparsity, PolynomialDecay, scaled_schedule
-from tfsparse.pruning.masks import magnitude_mask
 from tfsparse.pruning.selection import pointwise_kernels
 
 pytestmark = pytest.mark.filterwarnings("error:pruning stopped")

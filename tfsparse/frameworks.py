@@ -2,30 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 from unittest import mock
 
 from tfsparse.errors import TfsparseError
+from tfsparse.extras import require
 
 __all__ = ["h5py", "import_tfmot", "input_specs", "keras", "require", "tf", "tf_variable"]
 
-_INSTALL = "training and Keras models need {}: in tfsparse's folder, pip install '.[train]'"
-
-try:
-    import tensorflow as tf  # isort: skip
-    import h5py
-    import keras
-except ModuleNotFoundError as error:
-    raise TfsparseError(_INSTALL.format(error.name)) from error
-
-
-def require(module: str) -> Any:
-    """Imports a module of the `train` extra, or says how to install it."""
-    try:
-        return import_module(module)
-    except ModuleNotFoundError as error:
-        raise TfsparseError(_INSTALL.format(error.name)) from error
+tf, h5py, keras = map(require, ("tensorflow", "h5py", "keras"))
 
 
 def import_tfmot() -> Any:

@@ -1,0 +1,5 @@
+"""Trains a recipe's stages on a dataset. Recipes can be read without TensorFlow."""
+
+from tfsparse.extras import require
+
+require("pydantic")

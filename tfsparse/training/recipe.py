@@ -1,0 +1,89 @@
+"""What a recipe may say. docs/recipes.md explains each key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Sparsity = Annotated[float, Field(ge=0, lt=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+BlockSize = Literal[1, 2, 4]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Network(Table):
+    architecture: str | None = None
+    width: Annotated[float, Field(gt=0, le=16)] | None = None
+    options: dict[str, Any] = {}
+    weights: str | None = None
+    size: Annotated[int, Field(ge=8, le=4096)] | None = None
+    input_range: Annotated[list[float], Field(min_length=2, max_length=2)] = [-1.0, 1.0]
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> "Network":
+        if self.architecture is None and self.weights is None:
+            raise ValueError("give an architecture or weights")
+        return self
+
+
+class Stage(Table):
+    """One stretch of training."""
+
+    epochs: Positive | None = None
+    steps: Count | None = None
+    batch: Annotated[int, Field(ge=1, le=2**20)] = 32
+    optimizer: Literal["adamw", "sgd", "rmsprop"] = "adamw"
+    learning_rate: Positive = 1e-3
+    weight_decay: Share = 0.0
+    warmup: Share = 0.05
+    decay: Literal["cosine", "step", "exponential"] = "cosine"
+    decay_at: list[Share] = []
+    decay_every: Annotated[float, Field(gt=0, le=1)] = 0.1
+    decay_factor: Share = 0.1
+    label_smoothing: Share = 0.1
+    augmentation: Literal["standard", "light", "randaugment", "none"] = "standard"
+    distill: Share = 0.0
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> "Stage":
+        if (self.epochs is None) == (self.steps is None):
+            raise ValueError("give either epochs or steps")
+        return self
+
+    @property
+    def length(self) -> float:
+        """In epochs or steps, whichever the recipe gives."""
+        return self.epochs or self.steps or 0
+
+
+class Ramp(Table):
+    """When to prune, in the unit of the stage's length."""
+
+    begin: Annotated[float, Field(ge=0)]
+    end: Annotated[float, Field(ge=0)]
+    every: Positive
+
+
+class PruningStage(Stage):
+    sparsity: Sparsity | dict[str, Sparsity] = 0.85
+    block_size: BlockSize | dict[str, BlockSize] = 1
+    spread: Share = 0.0
+    ramp: Ramp | None = None
+
+    @model_validator(mode="after")
+    def _ramp_fits(self) -> "PruningStage":
+        if self.ramp and not self.ramp.begin <= self.ramp.end < self.length:
+            raise ValueError(f"the ramp must run forwards and end before the stage does, at {self.length:g}")
+        return self
+
+
+class Recipe(Table):
+    description: str = ""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    model: Network
+    dense: Stage | None = None
+    pruning: PruningStage | None = None
