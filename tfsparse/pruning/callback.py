@@ -1,52 +1,56 @@
 """The Keras callback that follows a pruning schedule."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfsparse.errors import TfsparseError
 from tfsparse.frameworks import keras
-from tfsparse.pruning import selection
 from tfsparse.pruning.masks import Masks
+from tfsparse.pruning.plan import check_settings, plan
 from tfsparse.pruning.schedules import scaled_schedule
 
 _FAR_FUTURE = 2**30
+_NOMINAL = 0.5
+"""Where the default schedule ends. Each kernel follows a schedule in proportion, to its own target."""
 
 
 class Pruning(keras.callbacks.Callback):
     """Prunes a model's 1x1 convolutions by magnitude while it trains. Works with Keras 3 and tf_keras.
 
     Args:
-        sparsity: The share of each pruned kernel that ends at zero. Ignored if there is a `schedule`.
-        block_size: How many adjacent output channels share a pattern of zeros: 1, 2 or 4.
+        sparsity: The share of each pruned kernel that ends at zero, or a mapping to it from patterns of
+            layer names, of which the last match counts.
+        block_size: How many adjacent output channels share a pattern of zeros: 1, 2 or 4, or such a mapping.
         schedule: A tfmot PruningSchedule. By default, the paper's is scaled to the length of the fit.
+            Its final sparsity takes the place of a `sparsity` that is one number.
         layers: The layers to prune. By default, every trainable 1x1 convolution outside the stem,
             squeeze-excite and the classifier.
+        spread: Above 0, small kernels keep more of their weights and large ones fewer, for the same total.
     """
 
     def __init__(
         self,
-        sparsity: float = 0.9,
-        block_size: int = 1,
+        sparsity: float | Mapping[str, float] = 0.9,
+        block_size: int | Mapping[str, int] = 1,
         schedule: Any = None,
         *,
         layers: Sequence[Any] | None = None,
+        spread: float = 0.0,
     ) -> None:
         super().__init__()
-        if not 0 <= sparsity < 1:
-            raise TfsparseError(f"sparsity must be at least 0 and below 1, got {sparsity}")
-        if block_size not in (1, 2, 4):
-            raise TfsparseError(f"block_size must be 1, 2 or 4, got {block_size}")
+        check_settings(sparsity, block_size, spread)
         if schedule is not None and not callable(schedule):
             raise TfsparseError(f"schedule must be a tfmot PruningSchedule, got {type(schedule).__name__}")
         self.sparsity, self.block_size, self.schedule, self.layers = sparsity, block_size, schedule, layers
+        self.spread = spread
         self._step = 0
         self._reset()
 
     def _reset(self) -> None:
         self._masks: Masks | None = None
         self._schedule: Any = None
-        self._target = self.sparsity if self.schedule is None else 0.0
+        self._final = _NOMINAL
         self._epoch = self._batch = 0
         self._epoch_length: int | None = (self.params or {}).get("steps")
         self._in_fit = self._masked = self._finished = False
@@ -96,17 +100,15 @@ class Pruning(keras.callbacks.Callback):
     def _start(self) -> Masks:
         """Reads the model's state. Not done in on_train_begin, where another callback may yet restore it."""
         if self._masks is None:
-            kernels = (
-                selection.pointwise_kernels(self.model)
-                if self.layers is None
-                else selection.kernels_of(self.layers)
-            )
-            self._masks = Masks(kernels, self.block_size)
+            sparsity = self.sparsity
+            if self.schedule is not None:
+                end = getattr(self.schedule, "end_step", -1)
+                self._final = float(self.schedule(end if end >= 0 else _FAR_FUTURE)[1])
+                sparsity = sparsity if isinstance(sparsity, Mapping) else self._final
+            targets = plan(self.model, sparsity, self.block_size, layers=self.layers, spread=self.spread)
+            self._masks = Masks(targets)
         if self._schedule is None and (self.schedule is not None or self._epoch_length):
             self._schedule, self._step = self._plan(self._masks.any_pruned())
-            end = getattr(self._schedule, "end_step", -1)
-            if self.schedule is not None:
-                self._target = float(self._schedule(end if end >= 0 else _FAR_FUTURE)[1])
             self._follow_schedule()
         return self._masks
 
@@ -115,10 +117,10 @@ class Pruning(keras.callbacks.Callback):
         position = self._epoch * (self._epoch_length or 0)
         if self.schedule is None:
             length = self.params.get("epochs", 1) * self._epoch_length
-            schedule = scaled_schedule(self.sparsity, length)
+            schedule = scaled_schedule(_NOMINAL, length)
             if not any_pruned and position > schedule.begin_step + 2 * schedule.frequency:
                 # The earlier epochs were trained densely, so the whole ramp is still to come.
-                schedule = scaled_schedule(self.sparsity, length - position, position)
+                schedule = scaled_schedule(_NOMINAL, length - position, position)
             return schedule, position
         if self._epoch or (any_pruned and not self._step):  # Resumed from a checkpoint.
             optimizer = getattr(self.model, "optimizer", None)
@@ -130,15 +132,16 @@ class Pruning(keras.callbacks.Callback):
             return
         # tfmot skips an end step that is off the frequency, and so never reaches its final sparsity.
         self._finished = 0 <= getattr(self._schedule, "end_step", -1) <= self._step
-        due, sparsity = (True, self._target) if self._finished else self._schedule(self._step)
-        if due:
-            self._masks.tighten(float(sparsity))
+        due, sparsity = (True, self._final) if self._finished else self._schedule(self._step)
+        if due and self._final:
+            self._masks.tighten(float(sparsity) / self._final)
 
     def _warn_if_short(self) -> None:
-        if self._masks and self._masks.reach(self._target):
+        if self._masks and self._masks.reached():
             return
+        target = f"{self._masks.final_sparsity():.1%}" if self._masks else "the target"
         message = (
-            f"pruning stopped at {self.current_sparsity():.1%} sparsity, short of {self._target:.1%}: "
+            f"pruning stopped at {self.current_sparsity():.1%} sparsity, short of {target}: "
             "training ended, or weights were restored from, before the end of the schedule"
         )
         if message != self._warned:

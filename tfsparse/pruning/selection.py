@@ -24,6 +24,21 @@ class _Origin:
     """Every path from the input leads through a global pool."""
 
 
+def default_kernels(model: Any, also: Sequence[Any] = ()) -> list[Any]:
+    """The 1x1 kernels, those that `merge` made, and those of the layers in `also`, in the model's order."""
+    merged = [
+        layer for layer in model._flatten_layers() if layer.name.endswith("_merged") and layer.trainable
+    ]
+    convolutions = [layer for layer in merged if type(layer).__name__ == "Conv2D"]
+    chosen = set(map(id, [*pointwise_kernels(model), *map(_kernel_of, [*convolutions, *also])]))
+    if not chosen:
+        raise TfsparseError(
+            f"nothing to prune in {model.name!r}: it has no trainable 1x1 convolution outside its stem, "
+            "squeeze-excite and classifier. To prune other layers, pass them as `layers`"
+        )
+    return list({id(weight): weight for weight in model.weights if id(weight) in chosen}.values())
+
+
 def pointwise_kernels(model: Any) -> list[Any]:
     """The trainable 1x1 convolution kernels, except the stem's, squeeze-excite's and the classifier's.
 
@@ -70,26 +85,23 @@ def pointwise_kernels(model: Any) -> list[Any]:
                 candidates.update(n for n in kernel.weights if tuple(weights[n].shape) == tuple(shape))
 
     trainable = set(map(id, model.trainable_weights))
-    kernels = [weights[n] for n in sorted(candidates & hidden) if id(weights[n]) in trainable]
-    if not kernels:
-        raise TfsparseError(
-            f"nothing to prune in {model.name!r}: it has no trainable 1x1 convolution outside its stem, "
-            "squeeze-excite and classifier. To prune other layers, pass them as `layers`"
-        )
-    return kernels
+    return [weights[n] for n in sorted(candidates & hidden) if id(weights[n]) in trainable]
 
 
 def kernels_of(layers: Sequence[Any]) -> list[Any]:
     """The kernels of layers that the user chose."""
-    kernels = [getattr(layer, "pointwise_kernel", getattr(layer, "kernel", None)) for layer in layers]
-    for layer, kernel in zip(layers, kernels, strict=True):
-        if kernel is None:
-            raise TfsparseError(
-                f"cannot prune {getattr(layer, 'name', layer)!r}: not a built layer with a kernel"
-            )
-    if not kernels:
+    if not layers:
         raise TfsparseError("nothing to prune: `layers` is empty")
-    return kernels
+    return [_kernel_of(layer) for layer in layers]
+
+
+def _kernel_of(layer: Any) -> Any:
+    kernel = getattr(layer, "pointwise_kernel", getattr(layer, "kernel", None))
+    if kernel is None:
+        raise TfsparseError(
+            f"cannot prune {getattr(layer, 'name', layer)!r}: not a built layer with a kernel"
+        )
+    return kernel
 
 
 def _is_global_pool(op: Any) -> bool:
