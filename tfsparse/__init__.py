@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tfsparse.inspection import inspect
     from tfsparse.interpreter import Interpreter
     from tfsparse.pruning import Pruning
+    from tfsparse.shrinking import linearize, merge
 
 __all__ = [
     "Interpreter",
@@ -23,7 +24,9 @@ __all__ = [
     "export",
     "inspect",
     "kernels",
+    "linearize",
     "load_delegate",
+    "merge",
 ]
 
 _MODULE_OF = {
@@ -33,7 +36,9 @@ _MODULE_OF = {
     "delegate_path": "delegate",
     "export": "conversion",
     "inspect": "inspection",
+    "linearize": "shrinking",
     "load_delegate": "delegate",
+    "merge": "shrinking",
 }
 
 

@@ -1,0 +1,113 @@
+"""The time that merging each block saves, from per-layer times of the whole model as it is and merged.
+
+A block timed alone would have the caches to itself, and would pay for needless changes of layout.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfsparse.conversion.sparse import BLOCK_SIZES
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame
+from tfsparse.magnitude import magnitude_mask
+from tfsparse.shrinking import layer_times
+from tfsparse.shrinking.blocks import Block, find_blocks
+from tfsparse.shrinking.graph import Graph
+from tfsparse.shrinking.linearizing import linearize
+from tfsparse.shrinking.merging import merge
+
+
+def measure_savings(
+    model: Any, sparsity: float = 0.0, block_size: int = 1, *, shape: Sequence[int] | None = None
+) -> list[float]:
+    """For each block, the ms that merging saves in the delegate on one thread here. It may be negative.
+
+    Both forms are timed with their convolutions pruned to `sparsity`. A block that cannot be merged saves 0.
+    `shape` resizes the first input; without it, an open height or width is 224.
+    """
+    before, after = _measure(_forms(model), sparsity, block_size, shape)
+    return list(map(float, before - after))
+
+
+def read_savings(
+    model: Any,
+    path: str | os.PathLike[str],
+    merged: str | os.PathLike[str] | None = None,
+    *,
+    sparsity: float = 0.0,
+    block_size: int = 1,
+) -> list[float]:
+    """Like `measure_savings`, from what `tfsparse bench --android --json` printed for the exported model.
+
+    `merged` is such a file for the model with every mergeable block merged. Without it the savings are
+    estimates: each block's time on the phone, times the share of it that merging saves here at `sparsity`.
+    """
+    forms = _forms(model)
+    with blame(path):
+        shape, times = layer_times.read(path)
+        before = forms[0].by_block(times)
+    if merged is None:
+        here, merged_here = _measure(forms, sparsity, block_size, shape)
+        return list(map(float, before * (1 - merged_here / np.where(here > 0, here, 1))))
+    with blame(merged):
+        merged_shape, times = layer_times.read(merged)
+        if merged_shape != shape:
+            raise TfsparseError(f"its input has shape {merged_shape}, but that of {path} has {shape}")
+        return list(map(float, before - forms[1].by_block(times)))
+
+
+@dataclass(frozen=True)
+class _Form:
+    """A flat copy of a model, and the layers that each block has in it: none if it cannot be merged."""
+
+    description: str
+    model: Any
+    blocks: list[list[Any]]
+
+    def prune(self, sparsity: float, block_size: int) -> None:
+        for layer in (x for block in self.blocks for x in block if type(x).__name__ == "Conv2D"):
+            kernel = layer.kernel.numpy()
+            if layer.groups == 1:
+                layer.kernel.assign(kernel * magnitude_mask(kernel, sparsity, block_size))
+
+    def by_block(self, times: Sequence[layer_times.OperatorTime]) -> NDArray[Any]:
+        ms = layer_times.by_layer(times, self.model)
+        for number, block in enumerate(self.blocks):
+            if not all(layer.name in ms for layer in block if hasattr(layer, "use_bias")):
+                raise TfsparseError(f"it lacks the times of block {number}: is it of {self.description}?")
+        return np.array([sum(ms.get(layer.name, 0.0) for layer in block) for block in self.blocks])
+
+
+def _forms(model: Any) -> list[_Form]:
+    original = Graph(model).build()
+    blocks = find_blocks(original)
+    merged = merge(linearize(original, [x.number for x in blocks if x.mergeable]), keep_norms=True)
+    return [
+        _Form(description, form, [_layers_of(block, form) for block in blocks])
+        for description, form in (("this model, unmerged", original), ("this model, all merged", merged))
+    ]
+
+
+def _layers_of(block: Block, model: Any) -> list[Any]:
+    added = re.compile(re.escape(block.name) + "_(pad|crop|relu6|merged|merged_pad)")
+    return [
+        x for x in model.layers if block.mergeable and (x.name in block.layers or added.fullmatch(x.name))
+    ]
+
+
+def _measure(forms: list[_Form], sparsity: float, block_size: int, shape: Sequence[int] | None) -> list[Any]:
+    if not 0 <= sparsity < 1:
+        raise TfsparseError(f"sparsity must be at least 0 and below 1, not {sparsity}")
+    if block_size not in BLOCK_SIZES:
+        raise TfsparseError(f"block_size must be 1, 2 or 4, not {block_size}")
+    for form in forms if sparsity else ():
+        form.prune(sparsity, block_size)
+    times = layer_times.measure([form.model for form in forms], shape)
+    with blame("the delegate's profile"):
+        return [form.by_block(own) for form, own in zip(forms, times, strict=True)]
