@@ -59,7 +59,7 @@ endif()
 add_kernels(portable)
 
 # From TFLite's operators to the engine's graph, for every front end.
-add_library(translation STATIC tflite/operands.cc tflite/options.cc tflite/translate.cc)
+add_library(translation STATIC tflite/gates.cc tflite/operands.cc tflite/options.cc tflite/translate.cc)
 target_link_libraries(translation PUBLIC engine)
 add_subdirectory(standalone EXCLUDE_FROM_ALL)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL wasm32)

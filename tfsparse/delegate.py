@@ -36,17 +36,21 @@ def _library() -> ctypes.CDLL:
     return library
 
 
+def option_text(key: str, value: object) -> str:
+    """An option's value as the library reads it."""
+    if isinstance(value, list | tuple):
+        return ",".join("off" if item is None else str(item) for item in value)
+    # As a number, dynamic_sigma=False would skip half of all channels.
+    return str(int(value) if isinstance(value, bool) and key != "dynamic_sigma" else value)
+
+
 class Delegate:
     """An item for `experimental_delegates`. Several interpreters may share one."""
 
     def __init__(self, options: dict[str, object]) -> None:
-        given = {
-            key: int(value) if isinstance(value, bool) else value
-            for key, value in options.items()
-            if value is not None
-        }
+        given = {key: option_text(key, value) for key, value in options.items() if value is not None}
         strings = ctypes.c_char_p * len(given)
-        keys, values = (strings(*(str(item).encode() for item in items)) for items in (given, given.values()))
+        keys, values = (strings(*(item.encode() for item in items)) for items in (given, given.values()))
         errors: list[bytes] = []
         library = _library()
         self._pointer: int = library.tflite_plugin_create_delegate(
@@ -72,6 +76,6 @@ class Delegate:
 def load_delegate(**options: object) -> Delegate:
     """The delegate, for `experimental_delegates=[...]` of tf.lite, LiteRT or tflite_runtime.
 
-    The options are `isa`, `take`, `profile`, `cache_kb` and `sync_ns`: see docs/delegate.md.
+    The options are `isa`, `take`, `profile`, `cache_kb`, `sync_ns` and `dynamic_sigma`: see docs/delegate.md.
     """
     return Delegate(options)

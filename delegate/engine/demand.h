@@ -12,6 +12,7 @@ namespace tfsparse {
 // One of several pieces of an operation's pixels. Cuts fall on whole rows or whole vectors, as its kernel
 // needs; on both if that keeps the pieces even.
 inline Range piece_of(const Op& op, Range pixels, int piece, int pieces, const Machine& machine) {
+  if (op.tally) return share(pixels, op.tally->stripe, piece, pieces);
   const int lanes = machine.kernels->lanes;
   const int64_t both = std::lcm<int64_t>(op.width, lanes);
   const bool even = pixels.size() % (both * pieces) == 0 || pixels.size() >= 4 * both * pieces;

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "engine/gate.h"
+
 namespace tfsparse {
 
 const Kernels& kernels_named(std::string isa) {
@@ -38,6 +40,7 @@ Engine::Engine(Graph graph, const Machine& machine, ThreadPool& pool, bool profi
   Program program = lower(graph, machine);
   steps_ = make_steps(program, machine);
   constants_ = std::move(program.constants);
+  gates_ = std::move(program.gates);
   arena_ = Arena(steps_.arena_sizes);
 
   size_t views = 2;
@@ -58,12 +61,13 @@ void Engine::run(const float* const* inputs, float* const* outputs) {
     for (size_t i = 0; i < outputs_.size(); ++i)
       outputs_[i].image = outputs[i] + image * outputs_[i].image_size;
     for (const Phase& phase : steps_.phases)
-      pool_.run(static_cast<int>(phase.size()), [&](int slab) { run_job(phase[slab], slabs_[slab]); });
+      pool_.run(static_cast<int>(phase.size()), [&](int slab) { run_job(phase[slab], slab); });
   }
   ++runs_;
 }
 
-void Engine::run_job(const std::vector<Step>& job, SlabState& own) {
+void Engine::run_job(const std::vector<Step>& job, int slab) {
+  SlabState& own = slabs_[slab];
   const auto base_of = [&](const Place& place) {
     switch (place.space) {
       case Place::kInput:
@@ -83,8 +87,8 @@ void Engine::run_job(const std::vector<Step>& job, SlabState& own) {
     for (const Place& place : step.places) *view++ = {base_of(place) + place.offset, place.stride};
     const Clock::time_point start = profile_ ? Clock::now() : Clock::time_point();
     const auto& [pixels, channels] = step.box;
-    steps_.kernels[step.kernel].run(
-        {own.views.data(), view[-1], pixels.begin, pixels.end, channels.begin, channels.end, step.part});
+    steps_.kernels[step.kernel].run({own.views.data(), view[-1], pixels.begin, pixels.end, channels.begin,
+                                     channels.end, step.part, slab, step.first_band});
     if (profile_) own.seconds[step.op] += std::chrono::duration<double>(Clock::now() - start).count();
   }
 }
@@ -94,6 +98,11 @@ std::vector<Engine::Report> Engine::report() const {
   for (size_t op = 0; op < reports.size(); ++op)
     for (const SlabState& slab : slabs_) reports[op].seconds += slab.seconds[op] / std::max<size_t>(runs_, 1);
   return reports;
+}
+
+std::optional<double> Engine::skipped(int source) const {
+  const auto gate = gates_.find(source);
+  return gate == gates_.end() ? std::nullopt : std::optional(gate->second->skipped());
 }
 
 }  // namespace tfsparse

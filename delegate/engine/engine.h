@@ -36,6 +36,9 @@ class Engine {
   };
   std::vector<Report> report() const;
 
+  // For a source with a gate: the share of its multiply-adds that was skipped, over all images so far.
+  std::optional<double> skipped(int source) const;
+
  private:
   struct Port {
     size_t image_size;
@@ -46,7 +49,7 @@ class Engine {
     std::vector<double> seconds;  // By operation.
   };
 
-  void run_job(const std::vector<Step>& job, SlabState& own);
+  void run_job(const std::vector<Step>& job, int slab);
 
   ThreadPool& pool_;
   bool profile_;
@@ -56,6 +59,7 @@ class Engine {
   std::vector<Port> inputs_, outputs_;
   std::vector<std::vector<float>> constants_;
   std::vector<Report> reports_;
+  std::map<int, std::shared_ptr<const Gate>> gates_;
   Steps steps_;
   Arena arena_;
   std::vector<SlabState> slabs_;

@@ -38,11 +38,27 @@ void absorb(Node& node, Node feeder, const Activation& activation) {
   node = std::move(feeder);
 }
 
+bool pads_pixels(const Node* node) {
+  return node && node->kind == Kind::kPad && !node->numbers[6] && !node->numbers[7];
+}
+
+// A gated convolution of an image times one computed factor per channel.
+void find_attention(Node& node, Graph& graph, const Uses& uses) {
+  const Node* product = node.sigma ? uses.maker(node.inputs[0]) : nullptr;
+  while (pads_pixels(product)) product = uses.maker(product->inputs[0]);
+  if (!product || product->kind != Kind::kBinary || product->binary != BinaryOp::kMul || !is_linear(*product))
+    return;
+  const Shape& image = graph.shape(product->output);
+  for (const int input : product->inputs)
+    if (!graph.tensors[input].constant && elements(image, 1, 3) > 1 &&
+        graph.shape(input) == Shape{image[0], 1, 1, image[3]})
+      node.attention = input;
+}
+
 void fold_padding(Node& node, Graph& graph, const Uses& uses) {
   if (node.kind != Kind::kConv && node.kind != Kind::kDepthwise) return;
   const Node* pad = uses.maker(node.inputs[0]);
-  if (!pad || pad->kind != Kind::kPad || pad->numbers[6] || pad->numbers[7]) return;
-  if (node.filter->shape().size() != 4) return;
+  if (!pads_pixels(pad) || node.filter->shape().size() != 4) return;
   node.inputs[0] = pad->inputs[0];
   node.y.in = graph.shape(pad->inputs[0])[1];
   node.x.in = graph.shape(pad->inputs[0])[2];
@@ -80,8 +96,9 @@ void fold_activation(Node& node, Graph&, const Uses& uses) {
 }
 
 // Resizing takes weighted means of pixels, so a 1x1 convolution can as well run before it, on fewer.
+// That would change what a gate sees.
 void convolve_before_enlarging(Node& node, Graph& graph, const Uses& uses) {
-  Node* resize = is_pointwise(node) ? uses.maker_for_one(node.inputs[0]) : nullptr;
+  Node* resize = is_pointwise(node) && !node.sigma ? uses.maker_for_one(node.inputs[0]) : nullptr;
   if (!resize || resize->kind != Kind::kResize || !is_linear(*resize)) return;
   Shape small = graph.shape(resize->inputs[0]);
   if (2 * elements(small, 1, 3) > elements(graph.shape(node.output), 1, 3)) return;
@@ -114,8 +131,8 @@ void fold_residual(Node& node, Graph& graph, const Uses& uses) {
 }  // namespace
 
 void fuse(Graph& graph) {
-  for (const auto rewrite :
-       {fold_padding, find_mean, find_swish, fold_activation, convolve_before_enlarging, fold_residual}) {
+  for (const auto rewrite : {find_attention, fold_padding, find_mean, find_swish, fold_activation,
+                             convolve_before_enlarging, fold_residual}) {
     const Uses uses(graph);
     for (Node& node : graph.nodes) rewrite(node, graph, uses);
   }

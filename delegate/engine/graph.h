@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "engine/constant.h"
@@ -44,6 +45,10 @@ struct Node {
   std::shared_ptr<const Constant> filter, bias;
   Axis y, x;                  // Windows. Shape inference fills in the lengths and the padding.
   bool same_padding = false;  // Otherwise none.
+
+  // The gate of a kConv: see engine/gate.h. `fuse` finds the squeeze-excite factors that are its attention.
+  std::optional<double> sigma;
+  int attention = -1;
 
   // kPad: before and after, for each axis. kConcat: the axis. kResize: height and width.
   // kDepthToSpace: the block. kReshape: the target. kSqueeze: the axes, or none for all of length 1.

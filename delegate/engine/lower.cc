@@ -1,6 +1,8 @@
 // From nodes to operations. A tensor can exist as planes, flat, or both; each form is made when first needed.
 #include <optional>
 
+#include "engine/arena.h"
+#include "engine/gate.h"
 #include "engine/ops.h"
 
 namespace tfsparse {
@@ -128,19 +130,55 @@ class Lowering {
     return {{}, emit(std::move(op), std::move(inputs), flat_buffer(output))};
   }
 
+  struct Attention {
+    std::vector<Ref> images;
+    int stripes = 1;
+  };
+
+  // For the gate of the next operation. Planes are tallied by the operations that wrote them.
+  Attention attention_of(const Node& node) {
+    const int tensor = node.attention >= 0 ? node.attention : node.inputs[0];
+    const Geometry g = geometry(tensor);
+    if (g.pixels() == 1) return {images_in(exact(tensor), g)};
+    Attention attention;
+    for (const Ref& image : planes(tensor)) {
+      Op& maker = *std::find_if(program_.ops.rbegin(), program_.ops.rend(),
+                                [&](const Op& op) { return op.output.buffer == image.buffer; });
+      const int stripe = stripe_for(maker, machine_), row = round_up<int>(g.channels, kLineFloats);
+      attention.stripes = divide_up(g.pixels(), stripe);
+      if (!maker.tally) {
+        const Ref sums = add_buffer({Buffer::kFlat, 1, elements({attention.stripes, row})});
+        maker.tally = {{sums.buffer, 0, row}, stripe, static_cast<int>(program_.ops.size())};
+      }
+      attention.images.push_back(maker.tally->sums);
+    }
+    return attention;
+  }
+
   Forms convolution(const Node& node) {
     const Geometry in = geometry(node.inputs[0]), out = geometry(node.output);
     std::vector<std::vector<Ref>> inputs(1);
     if (node.inputs.size() > 1) inputs.push_back(planes(node.inputs[1]));
-    if (const std::optional<Ref> flat = forms_[node.inputs[0]].flat; flat && !is_channels_first(*flat)) {
+    if (const std::optional<Ref> flat = forms_[node.inputs[0]].flat;
+        flat && !is_channels_first(*flat) && !node.sigma) {
       if (const std::optional<Op> stem = stem_op(node, in, out, machine_)) {
         inputs[0] = images_in(*flat, in);
         return per_image(*stem, inputs, out);
       }
     }
     inputs[0] = planes(node.inputs[0]);
-    const auto [unfold, unfolded, product] = convolution_ops(node, in, out, machine_);
+    const Attention attention = node.sigma ? attention_of(node) : Attention{};
+    std::shared_ptr<Gate> gate;
+    if (node.sigma)
+      program_.gates[source_] = gate = std::make_shared<Gate>(node, attention.stripes, *machine_.kernels);
+    const auto [unfold, unfolded, product] =
+        convolution_ops(node, in, out, out.pixels() > 1 ? gate : nullptr, machine_);
     if (unfold) inputs[0] = per_image(*unfold, {inputs[0]}, unfolded).planes;
+    if (gate && out.pixels() > 1)
+      inputs.push_back(attention.images);
+    else if (gate)
+      inputs[0] =
+          per_image(silence_op(gate, unfolded.channels), {inputs[0], attention.images}, unfolded).planes;
     return per_image(product, inputs, out);
   }
 

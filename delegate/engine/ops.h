@@ -37,13 +37,14 @@ std::function<Range(Range)> rows_under(const Axis& y, const Axis& x);
 // ops_conv.cc
 // A convolution is a matrix product, whose columns are shifted planes if it has a window. Where it has a
 // stride, or changes the width, its input is first unfolded just enough for that to hold.
+// With a gate, the product's last input is the attention, and the output has more than one pixel.
 struct ConvolutionOps {
   std::optional<Op> unfold;
   Geometry unfolded;
   Op product;
 };
 ConvolutionOps convolution_ops(const Node& node, const Geometry& in, const Geometry& out,
-                               const Machine& machine);
+                               const std::shared_ptr<Gate>& gate, const Machine& machine);
 
 // The usual first layer, which reads its input flat. Nothing if the node is not like that.
 std::optional<Op> stem_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine);

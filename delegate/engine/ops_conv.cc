@@ -2,6 +2,7 @@
 #include <map>
 
 #include "engine/ops.h"
+#include "engine/skipping.h"
 #include "engine/sparse_layout.h"
 
 namespace tfsparse {
@@ -74,8 +75,8 @@ struct Window {
 // Layouts and packed weights, shared by the copies of an operation that serve the images of a batch.
 class Spmm {
  public:
-  Spmm(const Node& node, bool one_pixel, Window window, const Machine& machine)
-      : node_(node), one_pixel_(one_pixel), window_(std::move(window)), machine_(machine) {}
+  Spmm(const Node& node, bool one_pixel, Window window, bool gated, const Machine& machine)
+      : node_(node), one_pixel_(one_pixel), gated_(gated), window_(std::move(window)), machine_(machine) {}
 
   double cycles(int pixels) {
     const int vectors = vectors_in(pixels), modelled = std::min(vectors, kLongBand);
@@ -83,23 +84,45 @@ class Spmm {
     return layout(modelled).cycles * (modelled < vectors ? double(vectors) / modelled : 1) + curve;
   }
 
-  Bound bind(int pixels, int parts) {
+  Bound bind(int pixels, int parts) { return pack(pixels, parts).bound; }
+
+  Bound bind_gated(int pixels, int parts, int all_pixels, const std::shared_ptr<Gate>& gate,
+                   const SkippingSpmm::Input& input) {
+    const Packed& packed = pack(pixels, parts);
+    const auto skipping =
+        std::make_shared<SkippingSpmm>(gate, *node_.filter, layout(vectors_in(pixels)), packed.params, parts,
+                                       cycles(all_pixels), input, machine_);
+    return {"gated " + packed.bound.kernel,
+            [skipping, weights = packed.bound.run](const Work& work) { skipping->run(work); }};
+  }
+
+ private:
+  static constexpr int kLongBand = 24;  // Vectors, beyond which cost is taken as proportional.
+
+  struct Packed {
+    SpmmParams params;
+    Bound bound;  // Owns what those point to.
+  };
+
+  const Packed& pack(int pixels, int parts) {
     const int vectors = vectors_in(pixels);
-    Bound& bound = bound_[{vectors, parts}];
-    if (bound.run) return bound;
+    Packed& packed = packed_[{vectors, parts}];
+    Bound& bound = packed.bound;
+    if (bound.run) return packed;
     const SparseLayout chosen = layout(vectors);
     const auto matrix = std::make_shared<const PackedMatrix>(*node_.filter, chosen, parts);
     const auto bias = std::make_shared<const std::vector<float>>(biases(node_));
-    const SpmmParams params{chosen.block,
-                            chosen.rows,
-                            chosen.vectors,
-                            chosen.runs,
-                            node_.inputs.size() > 1,
-                            window_.tables ? &window_.tables->shifts : nullptr,
-                            window_.stem.get(),
-                            matrix->runs(),
-                            bias->data(),
-                            node_.activation};
+    const SpmmParams params = packed.params = {chosen.block,
+                                               chosen.rows,
+                                               chosen.vectors,
+                                               chosen.runs,
+                                               node_.inputs.size() > 1,
+                                               window_.tables ? &window_.tables->shifts : nullptr,
+                                               window_.stem.get(),
+                                               matrix->runs(),
+                                               bias->data(),
+                                               node_.activation,
+                                               chosen.dense};
     bound.kernel = (window_.stem     ? "stem "
                     : window_.tables ? "shifted spmm "
                                      : "spmm ") +
@@ -107,35 +130,37 @@ class Spmm {
     bound.run = [params, matrix, bias, window = window_, kernel = machine_.kernels->spmm](const Work& work) {
       kernel(params, work);
     };
-    return bound;
+    return packed;
   }
-
- private:
-  static constexpr int kLongBand = 24;  // Vectors, beyond which cost is taken as proportional.
 
   int vectors_in(int pixels) const { return one_pixel_ ? 0 : divide_up(pixels, machine_.kernels->lanes); }
 
   const SparseLayout& layout(int vectors) {
     const auto [entry, is_new] = layouts_.try_emplace(vectors);
     if (is_new)
-      entry->second = choose_layout(*node_.filter, vectors, window_.tables || window_.stem, machine_);
+      entry->second = choose_layout(*node_.filter, vectors, window_.tables || window_.stem, gated_, machine_);
     return entry->second;
   }
 
   Node node_;
-  bool one_pixel_;
+  bool one_pixel_, gated_;
   Window window_;
   Machine machine_;
   std::map<int, SparseLayout> layouts_;
-  std::map<std::pair<int, int>, Bound> bound_;
+  std::map<std::pair<int, int>, Packed> packed_;
 };
 
-Op product_op(const Node& node, const Geometry& out, Window window, const Machine& machine) {
-  const auto spmm = std::make_shared<Spmm>(node, out.pixels() == 1, std::move(window), machine);
+Op product_op(const Node& node, const SkippingSpmm::Input& in, const Geometry& out, Window window,
+              const std::shared_ptr<Gate>& gate, const Machine& machine) {
+  const auto spmm =
+      std::make_shared<Spmm>(node, out.pixels() == 1, std::move(window), gate != nullptr, machine);
   Op op = matvec_op(node, out, machine);
+  op.needs = in.needs;
   if (out.pixels() > 1 || spmm->cycles(1) < op.cycles(1)) {
     op.cycles = [spmm](int pixels) { return spmm->cycles(pixels); };
-    op.bind = [spmm](int pixels, int parts) { return spmm->bind(pixels, parts); };
+    op.bind = [=](int pixels, int parts) {
+      return gate ? spmm->bind_gated(pixels, parts, out.pixels(), gate, in) : spmm->bind(pixels, parts);
+    };
   }
   const double weights = node.filter->occupied_blocks(1);
   op.reads = Reads::kAnyChannel;
@@ -149,31 +174,30 @@ Op product_op(const Node& node, const Geometry& out, Window window, const Machin
 std::optional<Op> stem_op(const Node& node, const Geometry& in, const Geometry& out, const Machine& machine) {
   const auto fits = [](const Axis& a) { return a.size == 3 && a.stride == 2 && a.dilation == 1; };
   if (in.channels != 3 || !fits(node.y) || !fits(node.x) || out.pixels() == 1) return std::nullopt;
-  return product_op(node, out, {nullptr, std::make_shared<Stem>(Stem{node.y, node.x})}, machine);
+  return product_op(node, {}, out, {nullptr, std::make_shared<Stem>(Stem{node.y, node.x})}, nullptr, machine);
 }
 
 ConvolutionOps convolution_ops(const Node& node, const Geometry& in, const Geometry& out,
-                               const Machine& machine) {
-  if (is_pointwise(node)) return {std::nullopt, in, product_op(node, out, {}, machine)};
+                               const std::shared_ptr<Gate>& gate, const Machine& machine) {
+  if (is_pointwise(node))
+    return {std::nullopt, in, product_op(node, {in.channels, in.pixels(), {}}, out, {}, gate, machine)};
   const bool can_shift = out.pixels() > 1;
   const SplitAxis y(node.y, can_shift),
       x(node.x, can_shift && divide_up(node.x.in, node.x.stride) == node.x.out);
   const bool shifted = y.reach() > 0 || x.reach() > 0;
 
-  ConvolutionOps ops{
-      std::nullopt,
-      {in.images, y.unfolded.out, x.unfolded.out, elements({y.unfolded.size, x.unfolded.size, in.channels})},
-      product_op(
-          node, out,
-          {shifted ? std::make_shared<ShiftTables>(y, x, in.channels, machine.kernels->lanes) : nullptr,
-           nullptr},
-          machine)};
-  if (y.unfolds() || x.unfolds()) ops.unfold = unfold_op(y.unfolded, x.unfolded, in.channels, machine);
+  const Geometry unfolded{in.images, y.unfolded.out, x.unfolded.out,
+                          elements({y.unfolded.size, x.unfolded.size, in.channels})};
+  const Axis rows{y.shift.back() - y.shift.front() + 1, 1, 1, -y.shift.front(), y.unfolded.out, out.height};
+  SkippingSpmm::Input input{unfolded.channels, unfolded.pixels(), {}};
+  Window window;
   if (shifted) {
-    const Axis rows{y.shift.back() - y.shift.front() + 1, 1, 1, -y.shift.front(), y.unfolded.out, out.height};
-    ops.product.needs = rows_under(rows, {1, 1, 1, 0, out.width, out.width});
-    ops.product.margin = size_t(y.reach() + std::abs(rows.out - rows.in)) * out.width + x.reach();
+    input.needs = rows_under(rows, {1, 1, 1, 0, out.width, out.width});
+    window.tables = std::make_shared<ShiftTables>(y, x, in.channels, machine.kernels->lanes);
   }
+  ConvolutionOps ops{std::nullopt, unfolded, product_op(node, input, out, std::move(window), gate, machine)};
+  if (y.unfolds() || x.unfolds()) ops.unfold = unfold_op(y.unfolded, x.unfolded, in.channels, machine);
+  if (shifted) ops.product.margin = size_t(y.reach() + std::abs(rows.out - rows.in)) * out.width + x.reach();
   return ops;
 }
 

@@ -64,6 +64,7 @@ class Planner {
   bool can_lead(const Segment& segment) const {
     const Op& op = program_.ops[segment.first];
     if (segment.split == Split::kNone) return segment.first == segment.last;
+    if (op.tally && segment.first < segment.last) return false;
     if (segment.split == Split::kPixels ? op.pixels == 1 : op.reads == Reads::kIndivisible) return false;
     for (int i = segment.first + 1; i <= segment.last; ++i)
       for (const Ref& input : program_.ops[i].inputs)

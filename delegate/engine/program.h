@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -52,10 +54,20 @@ enum class Reads {
 };
 constexpr int kChannelUnit = 16;  // Threads split channels at multiples of this.
 
+// For a gate: the magnitudes of an operation's output, summed by stripe as each band is written.
+struct Tally {
+  Ref sums;
+  int stripe;  // Pixels. The operation's work is cut only between stripes.
+  int reader;  // The operation whose time it counts in.
+};
+
+class Gate;
+
 struct Op {
   int source = -1;
   std::vector<Ref> inputs;
   Ref output{};
+  std::optional<Tally> tally;
   int channels = 1, pixels = 1, width = 1;  // Of its work.
   bool whole_rows = false;                  // Whether it is a row kernel.
   Reads reads = Reads::kOwnChannel;
@@ -75,6 +87,7 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Op> ops;
   std::vector<std::vector<float>> constants;
+  std::map<int, std::shared_ptr<const Gate>> gates;  // By source.
 
   bool is_planar(int buffer) const { return buffers[buffer].storage == Buffer::kPlanes; }
   double bytes(int buffer, int pixels = INT32_MAX) const {

@@ -25,9 +25,10 @@ class Planner {
       const Op& op = program_.ops[last];
       // Bands much shorter than a row would give the row kernels before them nothing to do, or too much.
       const int pixels = slab_.computed[last].pixels.size(), lanes = machine_.kernels->lanes;
-      const int most = pixels / (op.whole_rows           ? op.width
-                                 : op.width == op.pixels ? lanes
-                                                         : round_up(op.width, lanes));
+      const int most = op.tally ? divide_up(pixels, op.tally->stripe)
+                                : pixels / (op.whole_rows           ? op.width
+                                            : op.width == op.pixels ? lanes
+                                                                    : round_up(op.width, lanes));
       for (int bands = 1; try_stages(last, bands) && (bands += 1 + bands / 8) <= most;) continue;
     }
     std::vector<Stage> stages;
@@ -71,7 +72,7 @@ class Planner {
   }
 
   bool can_precede(int first, int last) const {
-    if (first < segment_.first || last - first >= kMaxStageOps) return false;
+    if (first < segment_.first || last - first >= kMaxStageOps || program_.ops[first].tally) return false;
     const int buffer = program_.ops[first].output.buffer;
     return program_.is_planar(buffer) && program_.buffers[buffer].last_reader <= last;
   }

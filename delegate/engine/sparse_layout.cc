@@ -85,6 +85,28 @@ Csr in_blocks(Csr csr, int block) {
   return merged;
 }
 
+Csr in_dense_blocks(const Constant& filter) {
+  const std::vector<float> weights = filter.dense();
+  const size_t columns = filter.columns();
+  Csr blocks{{0}, std::vector<int>(weights.size() / kDenseBlock), std::vector<float>(weights.size())};
+  for (size_t first = 0; first < blocks.columns.size(); first += columns) {
+    for (size_t column = 0; column < columns; ++column) {
+      blocks.columns[first + column] = static_cast<int>(column);
+      for (int b = 0; b < kDenseBlock; ++b)
+        blocks.values[(first + column) * kDenseBlock + b] =
+            weights[first * kDenseBlock + b * columns + column];
+    }
+    blocks.starts.push_back(static_cast<int>(first + columns));
+  }
+  return blocks;
+}
+
+// A block costs `block` multiply-adds, so it pays only if most of them are needed.
+bool block_pays(const Constant& filter, int block) {
+  return filter.rows() % block == 0 &&
+         block * filter.occupied_blocks(block) <= 1.6 * filter.occupied_blocks(1);
+}
+
 struct Piece {
   int row, start, length;
 };
@@ -103,16 +125,18 @@ std::vector<Piece> longest_first(const std::vector<Piece>& pieces) {
 
 }  // namespace
 
-SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, const Machine& machine) {
+SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, bool gated,
+                           const Machine& machine) {
+  const bool dense = gated && block_pays(filter, kDenseBlock) &&
+                     kDenseBlock * filter.occupied_blocks(kDenseBlock) > 0.97 * elements(filter.shape());
   SparseLayout best{};
   best.cycles = INFINITY;
   const auto consider = [&](int block, int rows, int tile) {
-    const SparseLayout layout = with_cost({block, rows, tile, 0, 0}, filter, vectors, unfolds, machine);
+    const SparseLayout layout =
+        with_cost({block, rows, tile, 0, 0, dense}, filter, vectors, unfolds, machine);
     if (layout.cycles < best.cycles) best = layout;
   };
-  for (int block = 1; block <= 4 && filter.rows() % block == 0; block *= 2) {
-    // A block costs `block` multiply-adds, so it pays only if most of them are needed.
-    if (block * filter.occupied_blocks(block) > 1.6 * filter.occupied_blocks(1)) break;
+  for (int block = dense ? kDenseBlock : 1; block <= 4 && block_pays(filter, block); block *= 2) {
     if (vectors == 0) consider(block, kMaxGroupChannels / block, 0);
     for (int rows = 1; block * rows <= kMaxGroupChannels; rows *= 2)
       for (int tile = std::min(vectors, machine.kernels->widest_tile(block, rows)); tile > 0; --tile)
@@ -121,9 +145,13 @@ SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, co
   return best;
 }
 
+Csr blocks_of(const Constant& filter, const SparseLayout& layout) {
+  return layout.dense ? in_dense_blocks(filter) : in_blocks(filter.csr(), layout.block);
+}
+
 PackedMatrix::PackedMatrix(const Constant& filter, const SparseLayout& layout, int parts) {
   const int block = layout.block, rows = layout.rows;
-  const Csr matrix = in_blocks(filter.csr(), block);
+  const Csr matrix = blocks_of(filter, layout);
 
   // First the order of the pieces, which gives the sizes; then the contents.
   std::vector<std::vector<Piece>> orders;

@@ -18,12 +18,17 @@ namespace tfsparse {
 struct SparseLayout {
   int block, rows, vectors;  // As in SpmmParams.
   int runs;
-  double cycles;  // For the pixels that it was chosen for.
+  double cycles;       // For the pixels that it was chosen for.
+  bool dense = false;  // As in SpmmParams.
 };
 
 // The fastest layout for bands of so many vectors; 0 stands for planes of one pixel.
-// A kernel that `unfolds` builds its inputs one run at a time.
-SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, const Machine& machine);
+// A kernel that `unfolds` builds its inputs one run at a time. Only a `gated` layout is ever dense.
+SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, bool gated,
+                           const Machine& machine);
+
+// The filter with each block of rows as one row, which has `block` values per column.
+Csr blocks_of(const Constant& filter, const SparseLayout& layout);
 
 class PackedMatrix {
  public:

@@ -13,8 +13,8 @@ class Builder {
         machine_(machine),
         partition_(partition(program, machine)),
         margins_(margins(program)),
-
-        flat_offsets_(program.buffers.size()) {
+        flat_offsets_(program.buffers.size()),
+        begun_by_(program.ops.size(), -1) {
     for (const Segment& segment : partition_.segments)
       for (const Swap& swap : swaps_after(segment, program, partition_)) swaps_.push_back(swap);
   }
@@ -47,7 +47,8 @@ class Builder {
     std::vector<Block> blocks;
     std::vector<bool> placed(program_.buffers.size());
     for (int op = 0; op < static_cast<int>(program_.ops.size()); ++op) {
-      const int index = program_.ops[op].output.buffer;
+      const std::optional<Tally>& tally = program_.ops[op].tally;  // Its operation writes planes.
+      const int index = (tally ? tally->sums : program_.ops[op].output).buffer;
       const Buffer& buffer = program_.buffers[index];
       if (buffer.storage != Buffer::kFlat || placed[index]) continue;
       placed[index] = true;
@@ -91,6 +92,12 @@ class Builder {
       steps_.phases[phase][slab].push_back({op, static_cast<int>(program_.ops.size()), box, 0, {from, to}});
   }
 
+  int tally_kernel(int op) const {
+    const auto tallies = [](const Op& earlier) { return earlier.tally.has_value(); };
+    return static_cast<int>(program_.ops.size() + 1 +
+                            std::count_if(program_.ops.begin(), program_.ops.begin() + op, tallies));
+  }
+
   void add_band(int slab, const Stage& stage, size_t index, const std::vector<Home>& homes) {
     const std::vector<Band>& band = stage.bands[index];
     const auto place = [&](const Ref& ref) {
@@ -111,7 +118,17 @@ class Builder {
           by_channel ? step.box.channels : Range{0, program_.buffers[op.output.buffer].channels};
       for (const Ref& input : op.inputs) step.places.push_back(place(input));
       step.places.push_back(place(op.output));
-      if (!step.box.empty()) steps_.phases[phase][slab].push_back(std::move(step));
+      if (!step.box.empty()) {
+        std::vector<Step>& job = steps_.phases[phase][slab];
+        step.first_band = std::exchange(begun_by_[i], slab) != slab;
+        job.push_back(std::move(step));
+        if (op.tally)
+          job.push_back({op.tally->reader,
+                         tally_kernel(i),
+                         job.back().box,
+                         0,
+                         {place(op.output), place(op.tally->sums)}});
+      }
 
       // Carried rows come back after the kernel has run, as its first vector may reach over them.
       const ptrdiff_t carry = homes[op.output.buffer].carry_offset;
@@ -153,7 +170,7 @@ class Builder {
 
   // Weights are packed for the widest band that they will meet.
   void bind_kernels() {
-    std::vector<int> widest(program_.ops.size() + 1);
+    std::vector<int> widest(tally_kernel(static_cast<int>(program_.ops.size())));
     for (const Phase& phase : steps_.phases)
       for (const std::vector<Step>& job : phase)
         for (const Step& step : job)
@@ -164,6 +181,9 @@ class Builder {
           widest[op], segment_with(op).split == Split::kChannels ? machine_.threads : 1));
     }
     steps_.kernels.push_back(stack_op({INT32_MAX}, {}, machine_).bind(0, 0));
+    for (const Op& op : program_.ops)
+      if (op.tally)
+        steps_.kernels.push_back(bind_to("tally", machine_.kernels->tally, op.tally->stripe)(0, 0));
   }
 
   const Program& program_;
@@ -174,6 +194,7 @@ class Builder {
   std::vector<Swap> swaps_;
   std::vector<Place> mailboxes_;         // By swap.
   std::vector<ptrdiff_t> flat_offsets_;  // By buffer.
+  std::vector<int> begun_by_;            // The last slab that has a step of each operation.
   uint64_t shared_size_ = 0;
   Steps steps_;
 };

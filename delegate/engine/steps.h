@@ -15,10 +15,11 @@ struct Place {
 
 struct Step {
   int op;
-  int kernel;  // The operation's own, or the one that copies between slabs.
+  int kernel;  // The operation's own, a copy or a tally.
   Box box;
   int part;
   std::vector<Place> places;  // The inputs, then the output.
+  bool first_band = false;
 };
 
 // A list of steps for each slab. They can run at the same time.
@@ -26,7 +27,7 @@ using Phase = std::vector<std::vector<Step>>;
 
 struct Steps {
   std::vector<Phase> phases;
-  std::vector<Bound> kernels;         // By operation, then the copy.
+  std::vector<Bound> kernels;         // By operation, then the copy between slabs and the tallies.
   std::vector<uint64_t> arena_sizes;  // One for each slab, then one for what they share.
 };
 

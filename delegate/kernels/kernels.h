@@ -25,6 +25,8 @@ struct Work {
   int begin, end;                  // Pixels of the output.
   int channel_begin, channel_end;  // Channels of the output.
   int part;                        // Which of the operation's channel ranges that is.
+  int slab;                        // Whose work it is.
+  bool first_band;                 // Whether the slab begins the operation with it.
 };
 
 enum class Curve { kNone, kHardSwish, kSigmoid, kSwish };
@@ -50,6 +52,9 @@ struct SparseRun {
   // then for each step the columns, counted from first_column.
   const uint16_t* indices;
   const float* values;  // Per step, row and channel of the block.
+  // For `live_spmm`: the columns that a gate leaves, counted from first_column.
+  const uint16_t* live = nullptr;
+  int live_count = 0;
 };
 constexpr int kRunPadding = 16;  // The kernel reads this far past the last index and value.
 constexpr int kMaxOutputChannels = UINT16_MAX;
@@ -84,7 +89,9 @@ struct SpmmParams {
   const SparseRun* run;
   const float* bias;
   Activation activation;
+  bool dense;  // Whether every block has every column. Blocks are then of kDenseBlock.
 };
+constexpr int kDenseBlock = 4;
 
 struct WindowParams {
   Axis y, x;
@@ -137,6 +144,12 @@ struct SumParams {
   float scale;
 };
 
+// Of the attention over a layer's channels.
+struct Spread {
+  double mean, variance;
+  float least;
+};
+
 struct SoftmaxParams {
   int length;
   float beta;
@@ -170,6 +183,7 @@ struct Kernels : Target {
 
   // Vector kernels.
   Kernel<SpmmParams> spmm;
+  Kernel<SpmmParams> live_spmm;         // Reads no input outside its runs' live columns.
   Kernel<WindowParams> depthwise_flat;  // 3x3 or 5x5, stride 1, as wide as its input.
   Kernel<BinaryParams> binary;
   Kernel<Activation> activate;
@@ -186,6 +200,12 @@ struct Kernels : Target {
   // Kernels with one output per channel, or for softmax one row.
   Kernel<MatVecParams> matvec;
   Kernel<SoftmaxParams> softmax;
+
+  // Given the pixels in a stripe, sums the magnitudes in each whole stripe of its work. The output has a row
+  // per stripe, with room for whole vectors of channels.
+  Kernel<int> tally;
+  // Adds up such rows. `attention` has room for a vector more than the channels.
+  Spread (*attend)(View sums, int stripes, int channels, float* attention);
 
   // Runs independent multiply-adds, to measure the peak rate. Returns how many.
   double (*multiply_adds)(int rounds);

@@ -91,7 +91,8 @@ __attribute__((noinline)) void curve_group(Curve curve, const uint16_t* rows, in
 }
 
 // One run of the weights on one tile of T vectors, R rows of B channels at a time.
-template <class V, int B, int R, int T>
+// With kListed the weights are dense, and only the run's live columns count.
+template <class V, int B, int R, int T, bool kListed = false>
 void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Work& work, int pixel) {
   constexpr int L = sizeof(V) / sizeof(float);
   const bool first = run.first, last = run.last, residual = last && params.residual;
@@ -130,13 +131,11 @@ void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Wo
       });
     }
 
-    const float* const end = values + reader.front(0) * R * B;
-    for (reader.pop(); values != end; values += R * B) {
-      const Weights<V, B, R * B> weights(values);
+    const auto step = [&](const float* step_values, auto column_of) TFSPARSE_LAMBDA {
+      const Weights<V, B, R * B> weights(step_values);
       unrolled<R>([&](auto r) TFSPARSE_LAMBDA {
         constexpr int kRow = r * B;
-        const float* const column = offset(in, reader.front(r) * in_stride);
-        if (r == R - 1) reader.pop();
+        const float* const column = column_of(r);
         for_each_loaded<T, V>(column, [&](int t, V pixels) TFSPARSE_LAMBDA {
           if (B > 1) pixels = in_register(pixels);
           unrolled<B>([&](auto b) TFSPARSE_LAMBDA {
@@ -145,6 +144,26 @@ void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Wo
           });
         });
       });
+    };
+    if constexpr (kListed) {
+      IndexReader<1> live(run.live);
+      for (int steps = run.live_count; steps > 0; --steps) {
+        const size_t index = live.front(0);
+        const float* const column = offset(in, index * in_stride);
+        live.pop();
+        step(values + index * R * B, [&](int) TFSPARSE_LAMBDA { return column; });
+      }
+      values += ptrdiff_t{run.columns} * R * B;
+      reader = IndexReader<R>(run.indices + (run.groups - groups + 1) * ptrdiff_t{2 + run.columns} * R);
+    } else {
+      const float* const end = values + reader.front(0) * R * B;
+      for (reader.pop(); values != end; values += R * B) {
+        step(values, [&](auto r) TFSPARSE_LAMBDA {
+          const float* const column = offset(in, reader.front(r) * in_stride);
+          if (r == R - 1) reader.pop();
+          return column;
+        });
+      }
     }
 
     if (residual) {
@@ -174,39 +193,42 @@ void tile(const SpmmParams& params, const SparseRun& run, View tile_in, const Wo
 
 using Tile = void (*)(const SpmmParams&, const SparseRun&, View, const Work&, int);
 
-template <int B, int R, int... T>
+template <int B, int R, bool kListed, int... T>
 Tile tile_of(int vectors, std::integer_sequence<int, T...>) {
-  static constexpr Tile kTiles[] = {tile<Vec, B, R, T + 1>...};
+  static constexpr Tile kTiles[] = {tile<Vec, B, R, T + 1, kListed>...};
   return kTiles[vectors - 1];
 }
 
 // The tile's inputs where they lie. The kernel reads them in an order that no prefetcher can guess.
+template <bool kLive = false>
 TFSPARSE_INLINE View in_place(const SparseRun& run, const Work& work, int pixel, int floats) {
   const View in{plane(work.in[0], run.first_column) + pixel, work.in[0].stride};
   for (int line = 0; kMayRunInOrder && line < floats; line += 16) {
-    _Pragma("GCC unroll 4") for (int column = 0; column < run.columns; ++column)
-        __builtin_prefetch(plane(in, column) + line);
+    _Pragma("GCC unroll 4") for (int i = 0; i < (kLive ? run.live_count : run.columns); ++i)
+        __builtin_prefetch(plane(in, kLive ? run.live[i] : i) + line);
   }
   return in;
 }
 
 // Builds the tile's inputs in L1, so that the unfolded image never exists.
+template <bool kLive>
 __attribute__((noinline)) void unfold_and_multiply(Tile kernel, const SpmmParams& params,
                                                    const SparseRun& run, const Work& work, int pixel,
                                                    int vectors) {
   alignas(64) float unfolded[kMaxUnfoldedFloats];
-  const View in = params.stem ? unfold_stem(*params.stem, run, work.in[0].data, pixel, vectors, unfolded)
-                              : unfold_shifts(*params.shifts, run, work.in[0], pixel, vectors, unfolded);
+  const View in = params.stem
+                      ? unfold_stem(*params.stem, run, work.in[0].data, pixel, vectors, unfolded)
+                      : unfold_shifts<kLive>(*params.shifts, run, work.in[0], pixel, vectors, unfolded);
   kernel(params, run, in, work, pixel);
 }
 
-template <int B, int R>
+template <int B, int R, bool kLive = false, bool kListed = false>
 void multiply(const SpmmParams& params, const Work& work) {
   if constexpr (B * R < kMaxGroupChannels) {
-    if (params.rows > R) return multiply<B, 2 * R>(params, work);
+    if (params.rows > R) return multiply<B, 2 * R, kLive, kListed>(params, work);
   }
   const SparseRun* const runs = params.run + work.part * params.runs;
-  if constexpr (B * R == kMaxGroupChannels) {
+  if constexpr (B * R == kMaxGroupChannels && !kLive) {
     if (params.vectors == 0) {
       for (int i = 0; i < params.runs; ++i)
         tile<float, B, R, 1>(params, runs[i], in_place(runs[i], work, 0, 0), work, 0);
@@ -219,12 +241,13 @@ void multiply(const SpmmParams& params, const Work& work) {
   int vectors = (round_up(work.end) - pixel) / kLanes;
   for (int tiles = (vectors + params.vectors - 1) / params.vectors; tiles > 0; --tiles) {
     const int width = (vectors + tiles - 1) / tiles;
-    const Tile kernel = tile_of<B, R>(width, std::make_integer_sequence<int, (kWidest > 1 ? kWidest : 1)>{});
+    const Tile kernel =
+        tile_of<B, R, kListed>(width, std::make_integer_sequence<int, (kWidest > 1 ? kWidest : 1)>{});
     for (int i = 0; i < params.runs; ++i) {
       if (params.shifts || params.stem)
-        unfold_and_multiply(kernel, params, runs[i], work, pixel, width);
+        unfold_and_multiply<kLive>(kernel, params, runs[i], work, pixel, width);
       else
-        kernel(params, runs[i], in_place(runs[i], work, pixel, width * kLanes), work, pixel);
+        kernel(params, runs[i], in_place<kLive>(runs[i], work, pixel, width * kLanes), work, pixel);
     }
     pixel += width * kLanes;
     vectors -= width;
@@ -235,6 +258,13 @@ void multiply(const SpmmParams& params, const Work& work) {
 
 void spmm(const SpmmParams& params, const Work& work) {
   (params.block == 4 ? multiply<4, 1> : params.block == 2 ? multiply<2, 1> : multiply<1, 1>)(params, work);
+}
+
+void live_spmm(const SpmmParams& params, const Work& work) {
+  (params.dense        ? multiply<kDenseBlock, 1, true, true>
+   : params.block == 4 ? multiply<4, 1, true>
+   : params.block == 2 ? multiply<2, 1, true>
+                       : multiply<1, 1, true>)(params, work);
 }
 
 }  // namespace tfsparse::TFSPARSE_TARGET

@@ -28,6 +28,7 @@ constexpr Kernels table() {
   static_cast<Target&>(k) = kTarget;
   k.name = TFSPARSE_NAME(TFSPARSE_TARGET);
   k.spmm = spmm;
+  k.live_spmm = live_spmm;
   k.depthwise_flat = depthwise_flat;
   k.binary = binary;
   k.activate = activate;
@@ -43,6 +44,8 @@ constexpr Kernels table() {
   k.matvec = matvec;
   k.sum_stripes = sum_stripes;
   k.softmax = softmax;
+  k.tally = tally;
+  k.attend = attend;
   k.multiply_adds = multiply_adds;
   return k;
 }

@@ -9,6 +9,7 @@ namespace tfsparse::TFSPARSE_TARGET {
 constexpr Target kTarget{kLanes, kRegisters, kMostLoadedAtOnce, kLoadsComeFirst};
 
 void spmm(const SpmmParams&, const Work&);
+void live_spmm(const SpmmParams&, const Work&);
 void depthwise_flat(const WindowParams&, const Work&);
 void depthwise_rows(const WindowParams&, const Work&);
 void depthwise_any(const WindowParams&, const Work&);
@@ -24,7 +25,10 @@ void depth_to_space(const DepthToSpaceParams&, const Work&);
 void matvec(const MatVecParams&, const Work&);
 void sum_stripes(const SumParams&, const Work&);
 void softmax(const SoftmaxParams&, const Work&);
+void tally(const int&, const Work&);
+Spread attend(View, int, int, float*);
 
+template <bool kLive>
 View unfold_shifts(const Shifts&, const SparseRun&, View in, int pixel, int vectors, float* tile);
 View unfold_stem(const Stem&, const SparseRun&, const float* image, int pixel, int vectors, float* tile);
 void apply_curve(Curve curve, float* data, int count);

@@ -3,26 +3,35 @@
 
 namespace tfsparse::TFSPARSE_TARGET {
 
+template <bool kLive>
 View unfold_shifts(const Shifts& shifts, const SparseRun& run, View in, int pixel, int vectors, float* tile) {
   const int32_t* const x = shifts.column_of + pixel % shifts.width;
   const ptrdiff_t stride = vectors * kLanes;
   float* to = tile;
+  const uint16_t* live = run.live;
   for (int column = run.first_column, end = column + run.columns; column < end;) {
     const Shifts::Tap& tap = shifts.taps[column / shifts.channels];
     const int channel = column % shifts.channels, count = smaller(shifts.channels - channel, end - column);
     const int above = pixel + tap.y * shifts.width;
+    const uint16_t* const first_live = live;
+    const ptrdiff_t first = column - run.first_column;
+    while (kLive && live != run.live + run.live_count && *live < first + count) ++live;
     for (int i = 0; i < stride; i += kLanes) {
       const Mask inside =
           within(load<IVec>(x + i) + tap.x, shifts.width) & within(iota() + (above + i), shifts.in_pixels);
       const float* const from = plane(in, tap.first_channel + channel) + above + tap.x + i;
-      _Pragma("GCC unroll 4") for (ptrdiff_t c = 0; c < count; ++c)
-          store(to + c * stride + i, keep(inside, load(from + c * in.stride)));
+      _Pragma("GCC unroll 4") for (ptrdiff_t n = 0; n < (kLive ? live - first_live : count); ++n) {
+        const ptrdiff_t c = kLive ? first_live[n] - first : n;
+        store(to + c * stride + i, keep(inside, load(from + c * in.stride)));
+      }
     }
     to += count * stride;
     column += count;
   }
   return {tile, stride};
 }
+template View unfold_shifts<false>(const Shifts&, const SparseRun&, View, int, int, float*);
+template View unfold_shifts<true>(const Shifts&, const SparseRun&, View, int, int, float*);
 
 namespace {
 

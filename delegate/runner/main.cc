@@ -146,10 +146,11 @@ void bench(const std::vector<std::string>& words) {
   require(words.size() >= 3, kUsage);
   const Settings settings({words.begin() + 3, words.end()});
   if (!settings.cores.empty()) pin_to(settings.cores);
-  Machine machine = parse_options(settings.delegate_options).machine;
+  const Options options = parse_options(settings.delegate_options);
+  Machine machine = options.machine;
   machine.threads = std::clamp<int>(settings.cores.size(), 1, kMaxThreads);
 
-  Network network(read_file(words[0]));
+  Network network(read_file(words[0]), gates_for(options.dynamic_sigma));
   if (!settings.shape.empty() && !network.inputs.empty()) network.inputs[0].shape = settings.shape;
   network.prepare(machine);
   read_inputs(network, words[1]);

@@ -20,8 +20,20 @@ std::string cannot_run(const Operator& op, const Model& model) {
 
 }  // namespace
 
-Network::Network(std::string bytes) : bytes_(std::move(bytes)), file_(read_tflite(bytes_)) {
-  translate();
+GateChooser gates_for(const DynamicSigma& option) {
+  return [=](const ModelFile& file) {
+    std::vector<int> convolutions;
+    for (const Operator& op : file.model.operators)
+      if (op.code == abi::kConv2d) convolutions.push_back(op.index);
+    const auto stored = file.metadata.find(kSigmaEntry);
+    return gates_of(option, convolutions,
+                    stored == file.metadata.end() ? std::nullopt : std::optional(stored->second));
+  };
+}
+
+Network::Network(std::string bytes, const GateChooser& gates)
+    : bytes_(std::move(bytes)), file_(read_tflite(bytes_)) {
+  translate(gates ? gates(file_) : Gates{});
   const auto port = [&](int index) {
     const ModelTensor& t = file_.model.tensors[index];
     require(t.type == abi::kFloat32, "the model's input or output '", t.name, "' is not float32");
@@ -31,9 +43,9 @@ Network::Network(std::string bytes) : bytes_(std::move(bytes)), file_(read_tflit
   for (const int output : file_.outputs) outputs.push_back(port(output));
 }
 
-void Network::translate() {
+void Network::translate(const Gates& gates) {
   Operands operands(file_.model);
-  Translator translator(operands);
+  Translator translator(operands, gates);
   for (const Operator& op : file_.model.operators)
     if (!Operands::is_helper(op)) in_context(cannot_run(op, file_.model), [&] { translator.add(op); });
   std::vector<int> wanted;

@@ -1,6 +1,7 @@
 // A whole .tflite model in the engine, with no interpreter: for the on-device runner and WebAssembly.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,10 @@
 #include "tflite/translate.h"
 
 namespace tfsparse {
+
+// Applies the option dynamic_sigma. It is a function so that WebAssembly need not link the option's parser.
+using GateChooser = std::function<Gates(const ModelFile&)>;
+GateChooser gates_for(const DynamicSigma& option);
 
 class Network {
  public:
@@ -21,7 +26,7 @@ class Network {
   };
 
   // Takes the contents of a file. Fails if it is malformed, or names the first operator that we cannot run.
-  explicit Network(std::string bytes);
+  explicit Network(std::string bytes, const GateChooser& gates = {});
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
 
@@ -40,7 +45,7 @@ class Network {
   Graph graph() const;
 
  private:
-  void translate();
+  void translate(const Gates& gates);
   Port& home(int tensor);
   [[noreturn]] void refuse_maker_of(int tensor) const;
 

@@ -97,6 +97,8 @@ struct Context {
   void* profiler;
   void* for_microcontrollers[5];
   Status (*preview_partitions)(Context*, const IntArray*, Partition**, int*);
+  void* more_for_microcontrollers[2];
+  Status (*get_metadata)(const Context*, const char* name, const char** data, size_t* bytes);
 };
 
 struct Delegate {
@@ -113,7 +115,7 @@ static_assert(sizeof(Dimension) == 24 && offsetof(Sparsity, dimension_count) == 
 static_assert(offsetof(Node, user_data) == 32 && sizeof(Partition) == 32);
 static_assert(sizeof(Registration) == 88 && offsetof(Registration, builtin_code) == 40);
 static_assert(offsetof(Context, recommended_num_threads) == 72 &&
-              offsetof(Context, preview_partitions) == 152);
+              offsetof(Context, preview_partitions) == 152 && offsetof(Context, get_metadata) == 176);
 static_assert(sizeof(Delegate) == 56 && offsetof(Delegate, flags) == 40);
 #endif
 

@@ -17,10 +17,20 @@ Shape typical_shape(const ModelTensor& tensor) {
   return shape;
 }
 
+Gates gates_in(abi::Context& context, const DynamicSigma& option) {
+  if (option.is_off()) return {};
+  return gates_of(option, read_convolutions(context),
+                  option.from_model ? read_metadata(context, kSigmaEntry) : std::nullopt);
+}
+
 }  // namespace
 
 Claim::Claim(abi::Context& context, const Options& options)
-    : context_(context), options_(options), model_(read_model(context)), operands_(model_) {
+    : context_(context),
+      options_(options),
+      model_(read_model(context)),
+      operands_(model_),
+      gates_(gates_in(context, options.dynamic_sigma)) {
   for (const Operator& op : model_.operators) {
     position_[op.index] = verdicts_.size();
     verdicts_.push_back({op.index, op.code,
@@ -57,7 +67,7 @@ std::vector<abi::Partition> Claim::partitions(const IntList& nodes) const {
 }
 
 Region Claim::region(const abi::Partition& partition) {
-  Translator translator(operands_);
+  Translator translator(operands_, gates_);
   for (const int index : *partition.nodes)
     if (const Operator& op = model_.operators[position_.at(index)]; !Operands::is_helper(op))
       translator.add(op);
@@ -65,7 +75,7 @@ Region Claim::region(const abi::Partition& partition) {
 }
 
 std::string Claim::objection(const Operator& op) try {
-  Translator(operands_).add(op);
+  Translator(operands_, gates_).add(op);
   return "";
 } catch (const Error& error) {
   return error.what();
@@ -75,16 +85,20 @@ std::string Claim::objection(const abi::Partition& partition) try {
   Region candidate = region(partition);
   Graph& graph = candidate.graph;
   if (graph.nodes.empty() || options_.take_all) return "";
+  // Stock kernels have no gate, and results must not depend on the cost model.
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) { return node.sigma; }))
+    return "";
   if (std::none_of(graph.nodes.begin(), graph.nodes.end(),
                    [](const Node& node) { return node.kind == Kind::kConv; }))
-    return "its region has no convolution to speed up";
+    return "its region has no convolution to speed up; see the operators that bound it";
   for (size_t i = 0; i < candidate.inputs.size(); ++i)
     graph.tensors[graph.inputs[i]].shape = typical_shape(model_.tensors[candidate.inputs[i]]);
   const double speedup = expected_speedup(std::move(graph), options_.machine);
   if (speedup >= kSpeedupToTake) return "";
   char figure[32];
   std::snprintf(figure, sizeof figure, "%.2f", speedup);
-  return std::string("its region would not be clearly faster (estimate: ") + figure + "x); prune more";
+  return std::string("its region would not be clearly faster (estimate: ") + figure +
+         "x); prune more, or in blocks of 4";
 } catch (const Error& error) {
   return std::string("its region cannot be judged from the shapes in the file: ") + error.what();
 }

@@ -47,6 +47,7 @@ class Claim {
   const Options& options_;
   const Model model_;
   Operands operands_;
+  const Gates gates_;
   std::map<int, size_t> position_;  // Of each operator in running order, by its index.
   std::vector<int> outputs_;        // Of the subgraph.
   std::vector<Verdict> verdicts_;

@@ -1,5 +1,7 @@
 #include "tflite/model.h"
 
+#include <algorithm>
+
 namespace tfsparse {
 namespace {
 
@@ -17,6 +19,20 @@ SparseFormat sparse_format(const abi::Sparsity& sparsity) {
   return format;
 }
 
+std::vector<int> execution_plan(abi::Context& context) {
+  abi::IntArray* plan = nullptr;
+  require(context.get_execution_plan(&context, &plan) == abi::kOk, "cannot read the execution plan");
+  return list(plan);
+}
+
+Operator read_operator(abi::Context& context, int index) {
+  abi::Node* node = nullptr;
+  abi::Registration* registration = nullptr;
+  require(context.get_node(&context, index, &node, &registration) == abi::kOk, "cannot read operator ",
+          index);
+  return {index, registration->builtin_code, list(node->inputs), list(node->outputs), node->builtin_data};
+}
+
 }  // namespace
 
 Model read_model(abi::Context& context) {
@@ -29,17 +45,26 @@ Model read_model(abi::Context& context) {
         {t.name ? t.name : "", t.type, list(t.dims), list(t.dims_signature), data, t.bytes, {}});
     if (t.sparsity) model.tensors.back().sparse = sparse_format(*t.sparsity);
   }
-  abi::IntArray* plan = nullptr;
-  require(context.get_execution_plan(&context, &plan) == abi::kOk, "cannot read the execution plan");
-  for (const int index : *plan) {
-    abi::Node* node = nullptr;
-    abi::Registration* registration = nullptr;
-    require(context.get_node(&context, index, &node, &registration) == abi::kOk, "cannot read operator ",
-            index);
-    model.operators.push_back(
-        {index, registration->builtin_code, list(node->inputs), list(node->outputs), node->builtin_data});
-  }
+  for (const int index : execution_plan(context)) model.operators.push_back(read_operator(context, index));
   return model;
+}
+
+// A delegate's nodes are numbered after those that they replace, which stay readable.
+std::vector<int> read_convolutions(abi::Context& context) {
+  int count = 0;
+  for (const int index : execution_plan(context)) count = std::max(count, index + 1);
+  std::vector<int> convolutions;
+  for (int index = 0; index < count; ++index)
+    if (read_operator(context, index).code == abi::kConv2d) convolutions.push_back(index);
+  return convolutions;
+}
+
+std::optional<std::string_view> read_metadata(const abi::Context& context, const char* name) {
+  const char* data = nullptr;
+  size_t bytes = 0;
+  if (!context.get_metadata || context.get_metadata(&context, name, &data, &bytes) != abi::kOk)
+    return std::nullopt;
+  return std::string_view(data, bytes);
 }
 
 }  // namespace tfsparse

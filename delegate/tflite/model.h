@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/constant.h"
@@ -33,5 +34,10 @@ struct Model {
 
 // The subgraph that an interpreter offers to a delegate.
 Model read_model(abi::Context& context);
+
+// Its CONV_2D operators, including those that an earlier delegate has taken.
+std::vector<int> read_convolutions(abi::Context& context);
+
+std::optional<std::string_view> read_metadata(const abi::Context& context, const char* name);
 
 }  // namespace tfsparse

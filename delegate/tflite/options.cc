@@ -22,6 +22,14 @@ int number(const std::string& key, const std::string& value, int least) {
   return parsed;
 }
 
+DynamicSigma dynamic_sigma(const std::string& value) {
+  DynamicSigma option{{}, value == "model"};
+  if (!option.from_model)
+    in_context("option dynamic_sigma takes off, model, a number, or one for each convolution after the first",
+               [&] { option.sigmas = parse_sigmas(value); });
+  return option;
+}
+
 }  // namespace
 
 Options parse_options(const std::vector<std::pair<std::string, std::string>>& pairs) {
@@ -38,8 +46,10 @@ Options parse_options(const std::vector<std::pair<std::string, std::string>>& pa
       options.machine.caches.l2 = size_t{1024} * number(key, value, 1);
     else if (key == "sync_ns")
       options.machine.sync_ns = number(key, value, 0);
+    else if (key == "dynamic_sigma")
+      options.dynamic_sigma = dynamic_sigma(value);
     else
-      fail("unknown option '", key, "'; valid options: isa, take, profile, cache_kb, sync_ns");
+      fail("unknown option '", key, "'; valid options: isa, take, profile, cache_kb, sync_ns, dynamic_sigma");
   }
   options.machine.kernels = &kernels_named(isa);
   return options;

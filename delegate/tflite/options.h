@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/program.h"
+#include "tflite/gates.h"
 
 namespace tfsparse {
 
@@ -13,6 +14,7 @@ struct Options {
   Machine machine;  // Without the thread count, which is the interpreter's.
   bool take_all = false;
   bool profile = false;
+  DynamicSigma dynamic_sigma{};
 };
 
 // Fails on an unknown key or value, and lists the valid ones.

@@ -1,6 +1,7 @@
 #include "tflite/session.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 namespace tfsparse {
@@ -34,10 +35,16 @@ void append(std::string& list, const std::string& fields) {
 // Only whole numbers are printed: the locale could change a decimal point.
 std::string Session::report() const {
   std::string operators, steps;
-  for (const Verdict& v : verdicts)
-    append(operators,
-           "\"index\":" + text(v.index) + ",\"code\":" + text(v.code) + ",\"name\":" + quoted(v.name) +
-               ",\"delegated\":" + (v.reason.empty() ? "true" : "false") + ",\"reason\":" + quoted(v.reason));
+  for (const Verdict& v : verdicts) {
+    std::string skipped = "null";
+    for (const RegionNode* node : nodes)
+      if (const std::optional<double> share =
+              node->engine() ? node->engine()->skipped(v.index) : std::nullopt)
+        skipped = text(std::lround(*share * 1e6)) + "e-6";
+    append(operators, "\"index\":" + text(v.index) + ",\"code\":" + text(v.code) + ",\"name\":" +
+                          quoted(v.name) + ",\"delegated\":" + (v.reason.empty() ? "true" : "false") +
+                          ",\"reason\":" + quoted(v.reason) + ",\"skipped\":" + skipped);
+  }
   for (const RegionNode* node : nodes) {
     if (!node->engine()) continue;
     for (const Engine::Report& step : node->engine()->report())

@@ -17,18 +17,37 @@ Activation activation_of(abi::Fused fused) {
     case abi::kFusedRelu6:
       return {0, 6};
   }
-  fail("its fused activation is not a kind of ReLU");
+  fail("its fused activation is not a kind of ReLU; use ReLU or ReLU6");
 }
 
 void require_float32(const ModelTensor& tensor) {
   if (tensor.type == abi::kInt8 || tensor.type == abi::kUInt8 || tensor.type == abi::kInt16)
     fail("it is quantized (", tensor.type == abi::kInt16 ? "int16" : "int8",
          "); export the model in float32 or fp16");
-  require(tensor.type == abi::kFloat32, "its tensors are not float32");
+  require(tensor.type == abi::kFloat32, "its tensors are not float32; cast to float32 before it");
 }
 
 std::vector<int> list_of(const abi::AxesParams& axes) {
   return {axes.values, axes.values + std::clamp(axes.count, 0, 8)};
+}
+
+// The filter of a grouped convolution, with zeros for the channels of the other groups.
+std::shared_ptr<const Constant> ungrouped(const Constant& filter, int channels) {
+  Shape shape = filter.shape();
+  const int depth = std::exchange(shape[3], channels), groups = channels / depth,
+            taps = filter.columns() / depth;
+  require(channels % depth == 0 && filter.rows() % groups == 0, "its groups do not divide its channels");
+  struct Owner {
+    std::vector<float> values;
+    std::optional<Constant> constant;
+  };
+  const auto owner = std::make_shared<Owner>(Owner{std::vector<float>(elements(shape)), {}});
+  const std::vector<float> weights = filter.dense();
+  for (int tap = 0; tap < filter.rows() * taps; ++tap) {
+    const int group = tap / taps / (filter.rows() / groups);
+    std::copy_n(&weights[tap * depth], depth, &owner->values[tap * channels + group * depth]);
+  }
+  return {owner, &owner->constant.emplace(shape, owner->values.data(), owner->values.size())};
 }
 
 Node with_numbers(Node node, std::vector<int> numbers) {
@@ -105,10 +124,10 @@ Node Translator::windowed(Kind kind, const abi::Strides& strides, abi::Fused fus
 Node Translator::with_weights(Node n) {
   require_float32(operands_.tensor(operand(1)));
   n.filter = operands_.floats(operand(1));
-  require(n.filter != nullptr, "its filter is not a float32 or fp16 constant");
+  require(n.filter != nullptr, "its filter is not a float32 or fp16 constant; freeze the weights");
   if (operand(2) != abi::kOmitted) {
     n.bias = operands_.floats(operand(2));
-    require(n.bias != nullptr, "its bias is not a float32 or fp16 constant");
+    require(n.bias != nullptr, "its bias is not a float32 or fp16 constant; freeze the weights");
   }
   return n;
 }
@@ -119,8 +138,13 @@ Node Translator::convolution(Kind kind) {
   Node n = with_weights(windowed(kind, p.strides, p.activation));
   const Shape &in = operands_.tensor(operand(0)).shape, &filter = n.filter->shape();
   require(filter.size() == 4, "its filter has shape ", filter);
-  require(kind == Kind::kDepthwise || in.size() != 4 || in[3] <= filter[3],
-          "grouped convolutions are not supported");
+  if (const auto gate = gates_.find(op_->index); gate != gates_.end()) n.sigma = gate->second;
+  if (kind == Kind::kConv && in.size() == 4 && in[3] > filter[3]) {
+    // The stock kernel is the faster, but it has no gate.
+    require(n.sigma.has_value(),
+            "grouped convolutions are not supported; use one group, or a depthwise convolution");
+    n.filter = ungrouped(*n.filter, in[3]);
+  }
   n.y.dilation = p.dilation_y;
   n.x.dilation = p.dilation_x;
   return n;
@@ -129,7 +153,8 @@ Node Translator::convolution(Kind kind) {
 Node Translator::fully_connected() {
   const auto& p = params<abi::FullyConnectedParams>();
   Node n = with_weights(node(Kind::kConv));
-  require(p.weights_format == 0 && n.filter->shape().size() == 2, "its weights are not a plain matrix");
+  require(p.weights_format == 0 && n.filter->shape().size() == 2,
+          "its weights are not a plain matrix; convert the model again with the defaults");
   n.activation = activation_of(p.activation);
   if (!p.keep_dims)
     n.inputs = {emit(with_numbers(node(Kind::kReshape), {kInferredLength, n.filter->columns()}))};
@@ -150,13 +175,13 @@ Node Translator::mean() {
   for (int& axis : axes) axis += axis < 0 ? 4 : 0;
   std::sort(axes.begin(), axes.end());
   require(operands_.tensor(operand(0)).shape.size() == 4 && axes == std::vector{1, 2},
-          "it is not a mean over height and width");
+          "it is not a mean over height and width; use global average pooling");
   return params<bool>() ? n : with_numbers(make_node(Kind::kSqueeze, {emit(n)}), axes);
 }
 
 Node Translator::concatenation() {
   const auto& p = params<abi::ConcatenationParams>();
-  require(p.activation == abi::kFusedNone, "it has a fused activation");
+  require(p.activation == abi::kFusedNone, "it has a fused activation; apply that to each input instead");
   Node n = with_numbers(node(Kind::kConcat), {p.axis});
   for (size_t i = 1; i < op_->inputs.size(); ++i) n.inputs.push_back(input(i));
   return n;
@@ -218,7 +243,7 @@ Node Translator::translate() {
     case abi::kPad: {
       const Node n = with_numbers(node(Kind::kPad), operands_.integers(operand(1)));
       require(n.numbers.size() == 8 && !n.numbers[0] && !n.numbers[1],
-              "it pads other axes than height, width and channels");
+              "it pads other axes than height, width and channels; pad only those");
       return n;
     }
     case abi::kConcatenation:
@@ -239,7 +264,7 @@ Node Translator::translate() {
       return n;
     }
   }
-  fail("there is no kernel for this operator");
+  fail("there is no kernel for this operator; replace it, or move it to the start or end of the model");
 }
 
 void Translator::add(const Operator& op) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/graph.h"
+#include "tflite/gates.h"
 #include "tflite/operands.h"
 
 namespace tfsparse {
@@ -17,7 +18,7 @@ struct Region {
 
 class Translator {
  public:
-  explicit Translator(Operands& operands) : operands_(operands) {}
+  Translator(Operands& operands, const Gates& gates) : operands_(operands), gates_(gates) {}
 
   // Appends an operator. Fails, with the reason for the user, if we do not take it.
   void add(const Operator& op);
@@ -48,6 +49,7 @@ class Translator {
   Node translate();
 
   Operands& operands_;
+  const Gates& gates_;
   const Operator* op_ = nullptr;
   Region region_;
   std::map<int, int> ours_;  // The model's tensor numbers to the graph's.

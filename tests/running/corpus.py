@@ -16,6 +16,7 @@ from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 from benchmarks import suite
 from benchmarks.models import Model, mediapipe
+from running.gates import GATED, gated_case
 from running.graphs import Graph
 from running.operators import DECLINED, FAULTS, OPERATORS, faulty
 from running.random_graphs import random_graph
@@ -73,3 +74,6 @@ if __name__ == "__main__":
     files = [*map(Model.file, SMALL_NETWORKS), *mediapipe(suite.SPARSE_MEDIAPIPE)]
     for case in [*map(graph_case, [*GRAPHS, *BAD_GRAPHS]), *map(file_case, files)]:
         case.save(folder)
+    (folder / "gated").mkdir()  # Apart, as only the delegate's runner passes options.
+    for case, _ in map(gated_case, GATED):
+        case.save(folder / "gated")

@@ -32,18 +32,19 @@ class Case:
     inputs: list
     expected: list
     declined: list  # The codes of the operators that the delegate need not take.
+    sigma: object = "off"  # The option dynamic_sigma.
 
     def save(self, folder):
         (folder / f"{self.name}.tflite").write_bytes(self.model)
-        header = json.dumps([len(self.inputs), self.declined])
+        header = json.dumps([len(self.inputs), self.declined, self.sigma])
         np.savez(folder / f"{self.name}.npz", header, *self.inputs, *self.expected)
 
     @classmethod
     def load(cls, path):
         with np.load(path.with_suffix(".npz")) as archive:
             header, *arrays = archive.values()
-        count, declined = json.loads(str(header))
-        return cls(path.stem, path.read_bytes(), arrays[:count], arrays[count:], declined)
+        count, declined, sigma = json.loads(str(header))
+        return cls(path.stem, path.read_bytes(), arrays[:count], arrays[count:], declined, sigma)
 
 
 def run(interpreter, inputs):
@@ -84,7 +85,7 @@ def check(case, library, isa):
     # With the real cost of synchronising, the planner would keep graphs this small on one thread.
     eager = {"sync_ns": (0, 1, 10)[choice % 3]}
     for cache in ({}, {"cache_kb": 4 ** (choice % 4)}):
-        options = {"isa": isa, "take": "all", **cache}
+        options = {"isa": isa, "take": "all", "dynamic_sigma": case.sigma, **cache}
         alone = _run_delegated(case, library, options, 1)
         assert_close(alone, case.expected, f"{options}")
         for threads in (2, 3):
@@ -135,7 +136,7 @@ def _run_delegated(case, library, options, threads):
 
 
 def main(library, folder, *isas):
-    paths = sorted(Path(folder).glob("*.tflite"))
+    paths = sorted(Path(folder).rglob("*.tflite"))
     assert paths and isas, __doc__
     failures, progress = 0, Path(library).with_name("last_case.txt")  # It names the case after a crash.
     for case in map(Case.load, paths):
