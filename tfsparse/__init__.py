@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfsparse import kernels
+    from tfsparse import gating, kernels
     from tfsparse.conversion import export
     from tfsparse.delegate import delegate_path, load_delegate
     from tfsparse.errors import TfsparseError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfsparse.interpreter import Interpreter
     from tfsparse.pruning import Pruning
     from tfsparse.shrinking import linearize, merge
+    from tfsparse.training.api import shrink, train
 
 __all__ = [
     "Interpreter",
@@ -22,11 +23,14 @@ __all__ = [
     "TfsparseError",
     "delegate_path",
     "export",
+    "gating",
     "inspect",
     "kernels",
     "linearize",
     "load_delegate",
     "merge",
+    "shrink",
+    "train",
 ]
 
 _MODULE_OF = {
@@ -39,12 +43,14 @@ _MODULE_OF = {
     "linearize": "shrinking",
     "load_delegate": "delegate",
     "merge": "shrinking",
+    "shrink": "training.api",
+    "train": "training.api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return import_module("tfsparse.kernels")
+    if name in ("gating", "kernels"):
+        return import_module(f"tfsparse.{name}")
     if name in _MODULE_OF:
         return getattr(import_module(f"tfsparse.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module 'tfsparse' has no attribute {name!r}")

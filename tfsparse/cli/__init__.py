@@ -1,5 +1,6 @@
 """The `tfsparse` command. It only parses and prints; each command imports what it needs when it runs."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -8,13 +9,18 @@ import typer
 from typer import Option
 
 from tfsparse.errors import TfsparseError
-from tfsparse.terminal import quiet_libraries, say
+from tfsparse.logs import VERBOSE, quiet_process
+from tfsparse.terminal import one_line_warnings, say
 
 # Each is a function of that name in a module of that name. The help lists them in this order.
 _COMMANDS = (
     "quickstart",
+    "recipes",
+    "train",
+    "shrink",
     "export",
     "inspect",
+    "calibrate",
     "run",
     "bench",
 )
@@ -28,10 +34,23 @@ for name in _COMMANDS:
 
 def main() -> None:
     try:
-        app(prog_name="tfsparse")
+        try:
+            app(prog_name="tfsparse")
+        finally:
+            sys.stdout.flush()
     except TfsparseError as error:
-        say(f"error: {' '.join(str(error).splitlines())}", error=True)
-        sys.exit(1)
+        _fail(" ".join(str(error).splitlines()))
+    except MemoryError:
+        _fail("there is not enough memory")
+    except OSError as error:
+        # Files are blamed where they are used. What is left is most often the output, on a full disk.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try again as it exits.
+        _fail(f"{error.filename or 'the output'}: {error.strerror or error}")
+
+
+def _fail(cause: str) -> None:
+    say(f"error: {cause}", error=True)
+    sys.exit(1)
 
 
 @app.callback()
@@ -40,5 +59,7 @@ def global_options(
     verbose: Annotated[bool, Option("--verbose", help="Show the logs of TensorFlow and LiteRT.")] = False,
 ) -> None:
     """Prune convnets, export them as sparse .tflite files and run them fast."""
-    if not verbose:
-        context.with_resource(quiet_libraries())
+    if verbose:
+        os.environ[VERBOSE] = "1"
+    context.with_resource(one_line_warnings())
+    context.with_resource(quiet_process())

@@ -8,11 +8,7 @@ from tfsparse.errors import TfsparseError
 from tfsparse.frameworks import keras
 from tfsparse.pruning.masks import Masks
 from tfsparse.pruning.plan import check_settings, plan
-from tfsparse.pruning.schedules import scaled_schedule
-
-_FAR_FUTURE = 2**30
-_NOMINAL = 0.5
-"""Where the default schedule ends. Each kernel follows a schedule in proportion, to its own target."""
+from tfsparse.pruning.schedules import FAR_FUTURE, final_sparsity, has_ended, scaled_schedule, share_due
 
 
 class Pruning(keras.callbacks.Callback):
@@ -50,7 +46,6 @@ class Pruning(keras.callbacks.Callback):
     def _reset(self) -> None:
         self._masks: Masks | None = None
         self._schedule: Any = None
-        self._final = _NOMINAL
         self._epoch = self._batch = 0
         self._epoch_length: int | None = (self.params or {}).get("steps")
         self._in_fit = self._masked = self._finished = False
@@ -82,7 +77,7 @@ class Pruning(keras.callbacks.Callback):
         if not self._masked:  # A custom training loop.
             self._unhook()
             self._start().apply(self.model)
-        batch = min(batch, (self._epoch_length or _FAR_FUTURE) - 1)
+        batch = min(batch, (self._epoch_length or FAR_FUTURE) - 1)
         for _ in range(max(1, batch - self._batch + 1)):  # More than one with steps_per_execution.
             self._step += 1
             self._follow_schedule()
@@ -101,26 +96,24 @@ class Pruning(keras.callbacks.Callback):
         """Reads the model's state. Not done in on_train_begin, where another callback may yet restore it."""
         if self._masks is None:
             sparsity = self.sparsity
-            if self.schedule is not None:
-                end = getattr(self.schedule, "end_step", -1)
-                self._final = float(self.schedule(end if end >= 0 else _FAR_FUTURE)[1])
-                sparsity = sparsity if isinstance(sparsity, Mapping) else self._final
+            if self.schedule is not None and not isinstance(sparsity, Mapping):
+                sparsity = final_sparsity(self.schedule)
             targets = plan(self.model, sparsity, self.block_size, layers=self.layers, spread=self.spread)
             self._masks = Masks(targets)
         if self._schedule is None and (self.schedule is not None or self._epoch_length):
-            self._schedule, self._step = self._plan(self._masks.any_pruned())
+            self._schedule, self._step = self._plan(self._masks)
             self._follow_schedule()
         return self._masks
 
-    def _plan(self, any_pruned: bool) -> tuple[Any, int]:
+    def _plan(self, masks: Masks) -> tuple[Any, int]:
         """The schedule for this fit, and the step that it is at."""
-        position = self._epoch * (self._epoch_length or 0)
+        position, any_pruned = self._epoch * (self._epoch_length or 0), masks.any_pruned()
         if self.schedule is None:
             length = self.params.get("epochs", 1) * self._epoch_length
-            schedule = scaled_schedule(_NOMINAL, length)
+            schedule = scaled_schedule(masks.final_sparsity(), length)
             if not any_pruned and position > schedule.begin_step + 2 * schedule.frequency:
                 # The earlier epochs were trained densely, so the whole ramp is still to come.
-                schedule = scaled_schedule(_NOMINAL, length - position, position)
+                schedule = scaled_schedule(masks.final_sparsity(), length - position, position)
             return schedule, position
         if self._epoch or (any_pruned and not self._step):  # Resumed from a checkpoint.
             optimizer = getattr(self.model, "optimizer", None)
@@ -130,11 +123,9 @@ class Pruning(keras.callbacks.Callback):
     def _follow_schedule(self) -> None:
         if self._masks is None or self._schedule is None or self._finished:
             return
-        # tfmot skips an end step that is off the frequency, and so never reaches its final sparsity.
-        self._finished = 0 <= getattr(self._schedule, "end_step", -1) <= self._step
-        due, sparsity = (True, self._final) if self._finished else self._schedule(self._step)
-        if due and self._final:
-            self._masks.tighten(float(sparsity) / self._final)
+        self._finished = has_ended(self._schedule, self._step)
+        if share := share_due(self._schedule, self._step):
+            self._masks.tighten(share)
 
     def _warn_if_short(self) -> None:
         if self._masks and self._masks.reached():

@@ -1,5 +1,6 @@
 """Finds the kernels to prune from the model's traced graph, so that names and layer classes do not matter."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ _POOLS = {"AvgPool", "Max", "MaxPool", "Mean", "Sum"}
 _ADDS = {"Add", "AddV2", "BiasAdd"}
 _RELUS = {"LeakyRelu", "Relu", "Relu6"}
 _IMAGE_CHANNELS = 4
+_MERGED = re.compile(r"_merged(_\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,7 @@ class _Origin:
 
 def default_kernels(model: Any, also: Sequence[Any] = ()) -> list[Any]:
     """The 1x1 kernels, those that `merge` made, and those of the layers in `also`, in the model's order."""
-    merged = [
-        layer for layer in model._flatten_layers() if layer.name.endswith("_merged") and layer.trainable
-    ]
+    merged = [layer for layer in model._flatten_layers() if _MERGED.search(layer.name) and layer.trainable]
     convolutions = [layer for layer in merged if type(layer).__name__ == "Conv2D"]
     chosen = set(map(id, [*pointwise_kernels(model), *map(_kernel_of, [*convolutions, *also])]))
     if not chosen:

@@ -81,9 +81,45 @@ class PruningStage(Stage):
         return self
 
 
+class ShrinkStage(Stage):
+    keep: Annotated[int, Field(ge=0)] | None = None
+    blocks: list[Annotated[int, Field(ge=0)]] | None = None
+    pattern: Literal["A", "B", "C", "D", "E", "F"] | None = None
+    search: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    score_decay: Annotated[float, Field(ge=0)] = 0.1
+    times: Annotated[list[str], Field(max_length=2)] = []
+    relu6: bool = True
+
+    @model_validator(mode="after")
+    def _has_one_choice(self) -> "ShrinkStage":
+        if [self.keep, self.blocks, self.pattern].count(None) < 2:
+            raise ValueError("give only one of keep, blocks and pattern")
+        return self
+
+
+class GateStage(Stage):
+    sigma: float | dict[str, float] = 0.5
+    penalty: Annotated[float, Field(ge=0)] = 1.0
+
+
 class Recipe(Table):
     description: str = ""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     model: Network
     dense: Stage | None = None
+    shrink: ShrinkStage | None = None
     pruning: PruningStage | None = None
+    gate: GateStage | None = None
+
+    @model_validator(mode="after")
+    def _has_a_stage(self) -> "Recipe":
+        if not self.stages():
+            raise ValueError(f"give at least one stage, of {', '.join(STAGES)}")
+        return self
+
+    def stages(self) -> dict[str, Stage]:
+        """Those that it has, in the order in which they run."""
+        return {name: stage for name in STAGES if (stage := getattr(self, name))}
+
+
+STAGES = [name for name in Recipe.model_fields if name not in ("description", "seed", "model")]

@@ -4,6 +4,7 @@ import difflib
 import os
 import sys
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame
-from tfsparse.training.recipe import Recipe, Stage, Table
+from tfsparse.training.recipe import STAGES, Recipe, Stage, Table
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,8 +21,8 @@ else:
 
 _PACKAGE = Path(__file__).parents[1]
 _FOLDER = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
-_STAGES = [name for name in Recipe.model_fields if name not in ("description", "seed", "model")]
 _MAX_BYTES = 2**20
+_ALTERNATIVES = ({"epochs", "steps"}, {"keep", "blocks", "pattern"})
 _UNION_MEMBERS = ("constrained-", "dict[", "list[", "literal[")
 
 
@@ -30,10 +31,10 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("[!_]*.toml"))
 
 
-def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
+def load_recipe(recipe: str | os.PathLike[str], *overrides: Mapping[str, Any]) -> Recipe:
     """A packaged recipe by name, or a .toml file. `overrides` are tables to lay over it."""
     path = _find(os.fspath(recipe), Path())
-    tables = _combine(_read(path, ()), overrides or {})
+    tables = reduce(combine, overrides, _read(path, ()))
     with blame(recipe):
         return _validate(tables)
 
@@ -65,20 +66,21 @@ def _read(path: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
             raise TfsparseError("a recipe may be at most 1 MiB")
         tables = parse_toml(path.read_text(encoding="utf-8-sig"))
         model = tables.get("model")
-        if isinstance(model, dict) and (beside := path.parent / str(model.get("weights"))).exists():
-            model["weights"] = str(beside.resolve())
+        weights = model.get("weights") if isinstance(model, dict) else None
+        if weights and (beside := path.parent / str(weights)).exists():
+            tables["model"]["weights"] = str(beside.resolve())
         if "base" not in tables:
             return tables
         base = _find(str(tables.pop("base")), path.parent)
-        return _combine(_read(base, (*derived, path.resolve())), tables)
+        return combine(_read(base, (*derived, path.resolve())), tables)
 
 
-def _combine(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables combine key by key. A value inside a table is replaced whole, and so is a length."""
+def combine(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables combine key by key. A value inside a table is replaced whole, or by its alternative."""
     combined = dict(base)
     for name, value in changes.items():
         if isinstance(value, Mapping) and isinstance(old := base.get(name), Mapping):
-            replaced = {"epochs", "steps"} if {"epochs", "steps"} & set(value) else set()
+            replaced = {key for keys in _ALTERNATIVES if keys & set(value) for key in keys}
             value = {key: old[key] for key in old if key not in replaced} | dict(value)
         combined[name] = value
     return combined
@@ -89,9 +91,9 @@ def _validate(tables: dict[str, Any]) -> Recipe:
     if not isinstance(shared, Mapping):
         raise TfsparseError("training: must be a table")
     _check_keys(shared, Stage, "training.")
-    for name in _STAGES:  # `false` turns off a stage of the base.
+    for name in STAGES:  # `false` turns off a stage of the base.
         table = tables.get(name, False)
-        tables[name] = None if table is False else _combine({name: shared}, {name: table})[name]
+        tables[name] = None if table is False else combine({name: shared}, {name: table})[name]
     _check_keys(tables, Recipe, "")
     try:
         return Recipe.model_validate(tables)

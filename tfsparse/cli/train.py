@@ -1,0 +1,56 @@
+"""`tfsparse train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tfsparse
+from tfsparse.cli import training
+from tfsparse.cli.options import InputRange, Json
+from tfsparse.terminal import progress_bars
+
+
+def train(
+    recipe: Annotated[
+        str,
+        Argument(help="A name from `tfsparse recipes`, a .toml file, or a trained .keras model to prune."),
+    ],
+    data: training.Data,
+    out: training.Out = None,
+    epochs: training.Epochs = None,
+    batch: training.Batch = None,
+    size: training.Size = None,
+    sparsity: training.Sparsity = None,
+    block_size: training.BlockSize = None,
+    distill: training.Distill = None,
+    weights: Annotated[str | None, Option(help="timm's weights: a Hugging Face name, or a file.")] = None,
+    model: Annotated[
+        Path | None, Option(help="A trained Keras file, in place of the recipe's model and dense stage.")
+    ] = None,
+    input_range: InputRange = None,
+    settings: training.Settings = None,
+    checkpoint_seconds: training.Checkpoints = 60.0,
+    trust: training.Trust = False,
+    json: Json = False,
+) -> None:
+    """Train and prune a classifier, or resume doing so."""
+    with progress_bars() as progress:
+        result = tfsparse.train(
+            recipe,
+            data,
+            out,
+            model=model,
+            epochs=epochs,
+            batch=batch,
+            size=size,
+            weights=weights,
+            sparsity=sparsity,
+            block_size=block_size,
+            distill=distill,
+            settings=training.parse_settings(settings, input_range),
+            checkpoint_seconds=checkpoint_seconds,
+            trust=trust,
+            progress=progress,
+        )
+    training.print_training(result, json)

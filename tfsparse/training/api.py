@@ -1,0 +1,138 @@
+"""`train` and `shrink`: from what the user asks for to a recipe, a model and data."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfsparse.datasets import Data, open_data
+from tfsparse.errors import TfsparseError
+from tfsparse.logs import quiet_logs
+from tfsparse.training.recipe_files import combine, load_recipe
+from tfsparse.training.scaling import in_steps
+
+if TYPE_CHECKING:
+    from tfsparse.training.results import Training
+
+_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+
+
+def train(
+    recipe: Any,
+    data: str | os.PathLike[str] | Data,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    model: Any = None,
+    epochs: float | None = None,
+    batch: int | None = None,
+    size: int | None = None,
+    weights: str | None = None,
+    sparsity: float | Mapping[str, float] | None = None,
+    block_size: int | Mapping[str, int] | None = None,
+    distill: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    strategy: Any = None,
+    checkpoint_seconds: float = 60.0,
+    trust: bool = False,
+    progress: Callable[[str, float, str], None] = lambda stage, done, note: None,
+) -> "Training":
+    """Trains a recipe's stages, and exports and measures each. The same call resumes a run that was stopped.
+
+    Args:
+        recipe: A packaged recipe's name, or a .toml file. A trained model here means "finetune" with `model`.
+        data: What `datasets.open_data` takes, or what it or `datasets.from_arrays` returns.
+        out: The run's folder. By default, runs/ and the recipe's name.
+        model: A trained Keras 3 classifier or its file, in place of the recipe's model and dense stage.
+        epochs: The length of all stages together. Every schedule is scaled to it.
+        batch: Over all devices. The steps and the learning rate follow it.
+        size, weights: In place of those in the recipe's [model].
+        sparsity, block_size: In place of those in its [pruning].
+        distill: The teacher's share of the loss, in every stage after the dense one.
+        settings: Tables to lay over the recipe, such as `{"pruning": {"learning_rate": 0.001}}`.
+        strategy: A tf.distribute strategy. By default, TF_CONFIG's workers or this machine's GPUs.
+        checkpoint_seconds: The most work that a kill can cost.
+        trust: Load a Keras file even if it holds code. That code will run.
+        progress: Is told the stage, the share of it that is done, and a note.
+    """
+    out = Path(out or Path("runs", Path(recipe).stem if _is_path(recipe) else "model"))
+    if _is_model(recipe):
+        recipe, model = "finetune", recipe
+    changes = [
+        {"dense": False} if model is not None else {},
+        _table("model", size=size, weights=weights),
+        _table("pruning", sparsity=sparsity, block_size=block_size),
+        settings or {},
+    ]
+    if model is not None and weights is not None:
+        raise TfsparseError("give a trained model or pretrained weights, not both")
+    later = [name for name in load_recipe(recipe, *changes).stages() if name != "dense"]
+    chosen = load_recipe(recipe, *changes, *(_table(name, distill=distill) for name in later))
+    if distill and not later:
+        raise TfsparseError(f"{recipe} has no stage after the dense one to distil in")
+    in_steps(chosen, 1, epochs, batch)  # Checks them before TensorFlow takes its time to load.
+
+    from tfsparse.frameworks import keras
+    from tfsparse.training import start
+    from tfsparse.training.devices import Devices
+    from tfsparse.training.loop import Run
+    from tfsparse.training.pipeline import run_recipe
+
+    with quiet_logs():
+        devices = Devices(strategy)  # Workers must meet before TensorFlow does anything else.
+        keras.utils.set_random_seed(chosen.seed)
+        own = (
+            None if model is None else start.own_model(os.fspath(model) if _is_path(model) else model, trust)
+        )
+    if not isinstance(data, Data):
+        height, width, channels = start.input_shape(chosen.model, own)
+        data = open_data(data, (height, width), channels=channels, progress=progress)
+    chosen = in_steps(chosen, data.train_size, epochs, batch)
+    low, high = chosen.model.input_range
+    return run_recipe(
+        Run(out, data, (low, high), chosen.seed, devices, checkpoint_seconds, progress), chosen, own, trust
+    )
+
+
+def shrink(
+    model: Any,
+    data: str | os.PathLike[str] | Data,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    keep: int | None = None,
+    blocks: Sequence[int] | None = None,
+    pattern: str | None = None,
+    times: Sequence[str | os.PathLike[str]] | None = None,
+    sparsity: float | Mapping[str, float] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> "Training":
+    """DepthShrinker: chooses blocks, fine-tunes without their activations, merges them, and prunes.
+
+    Args:
+        model: A trained Keras 3 classifier or its file, for the recipe "shrink"; or another recipe.
+        keep: How many blocks keep their activations. A search finds which.
+        blocks, pattern: In place of the search, the blocks to merge, or one of the authors' patterns A to F.
+        times: One or two files from `tfsparse bench --android --json`, in place of times measured here.
+        sparsity: With 0, there is no pruning stage.
+        options: The other arguments of `train`.
+    """
+    files = None if times is None else list(map(os.fspath, times))
+    changes = _table("shrink", keep=keep, blocks=blocks and list(blocks), pattern=pattern, times=files)
+    changes = combine(
+        {"shrink": {}} | changes | ({"pruning": False} if sparsity == 0 else {}), settings or {}
+    )
+    recipe, own = ("shrink", model) if _is_model(model) else (model, None)
+    return train(recipe, data, out, model=own, sparsity=sparsity or None, settings=changes, **options)
+
+
+def _table(name: str, **values: Any) -> dict[str, Any]:
+    given = {key: value for key, value in values.items() if value is not None}
+    return {name: given} if given else {}
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _is_model(value: Any) -> bool:
+    return not _is_path(value) or Path(value).suffix in _KERAS_SUFFIXES

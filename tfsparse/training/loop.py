@@ -1,0 +1,143 @@
+"""The training loop that every stage uses."""
+
+import math
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfsparse.datasets import Data
+from tfsparse.errors import TfsparseError
+from tfsparse.frameworks import tf
+from tfsparse.training.devices import Devices
+from tfsparse.training.folder import restore_checkpoint, save_checkpoint
+from tfsparse.training.objective import Objective
+from tfsparse.training.optimizers import learning_rate, make_optimizer
+from tfsparse.training.pruner import Pruner
+from tfsparse.training.recipe import Stage
+
+_VALIDATION_COST = 20
+"""How many training images are seen, for each validation image, between two validations."""
+_LOG_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the stages of a run share."""
+
+    folder: Path
+    data: Data
+    input_range: tuple[float, float]
+    seed: int
+    devices: Devices
+    checkpoint_seconds: float
+    progress: Callable[[str, float, str], None]
+
+    def checkpoint(self, name: str) -> Path:
+        return self.folder / f"{name}.checkpoint.npz"
+
+    def as_input(self, images: Any) -> Any:
+        low, high = self.input_range
+        return images if (low, high) == (-1, 1) else (images + 1) * ((high - low) / 2) + low
+
+
+def fit(run: Run, name: str, model: Any, stage: Stage, teacher: Any = None) -> None:
+    """Trains `model` in place, from the stage's checkpoint if there is one. Pruned weights stay zero."""
+    loop = _Loop(run, name, run.devices.replicated(model), stage, teacher)
+    loop.train()
+    model.set_weights(loop.model.get_weights())
+
+
+class _Loop:
+    def __init__(self, run: Run, name: str, model: Any, stage: Stage, teacher: Any) -> None:
+        self.run, self.name, self.model, self.stage = run, name, model, stage
+        self.steps = int(stage.length)
+        self.objective = Objective(model, stage, teacher, run.data.input_shape)
+        with run.devices.strategy.scope():
+            self.optimizer = make_optimizer(stage, model.trainable_weights)
+        self.state = [*model.variables, *self.optimizer.variables]
+        if run.checkpoint(name).exists():
+            restore_checkpoint(run.checkpoint(name), self.state)
+        self.first = int(self.optimizer.iterations.numpy())
+        self._check_workers(self.first, "do they share the run's folder?")
+        self.pruner = Pruner(model, stage)
+        self.predict = tf.function(
+            lambda images: self.objective.forward(run.as_input(images), False)[0],
+            [tf.TensorSpec((None, *run.data.input_shape))],
+            autograph=False,
+        )
+
+    def train(self) -> None:
+        run, stage = self.run, self.stage
+        run.progress(self.name, self.first / self.steps, "")
+        batches = iter(run.devices.shard(stage.batch, self._dataset))
+        step_on = tf.function(self._step, autograph=False)
+        board = tf.summary.create_noop_writer()
+        if run.devices.is_chief:
+            board = tf.summary.create_file_writer(str(run.folder / "tensorboard" / self.name))
+        validate_every = math.ceil(_VALIDATION_COST * run.data.validation_size / stage.batch)
+        saved, recent = time.monotonic(), None
+        for step in range(self.first, self.steps):
+            done, rate = step + 1, learning_rate(stage, step)
+            self.pruner.before_step(step)
+            self.optimizer.learning_rate.assign(rate)
+            figures = step_on(next(batches)).numpy()
+            self.pruner.after_step()
+            if not np.isfinite(figures).all():
+                raise TfsparseError(
+                    f"{self.name}: the loss is {figures[0]} at step {done}: lower learning_rate"
+                )
+            recent = figures if recent is None else 0.9 * recent + 0.1 * figures
+            if not run.devices.is_chief:
+                continue
+            if done == self.steps or time.monotonic() - saved >= run.checkpoint_seconds:
+                save_checkpoint(run.checkpoint(self.name), self.state)
+                saved = time.monotonic()
+            scalars = {}
+            if done == self.steps or done % math.ceil(self.steps / _LOG_POINTS) == 0:
+                scalars = {"loss": recent[0], "accuracy": recent[1], "learning_rate": rate}
+                scalars |= {f"sparsity/{name}": share for name, share in self.pruner.sparsities().items()}
+            if done == self.steps or done % validate_every == 0:
+                scalars["validation_accuracy"] = self._validate()
+            with board.as_default(done):
+                for tag, value in scalars.items():
+                    tf.summary.scalar(tag, value)
+            note = f"step {done:,} of {self.steps:,}, loss {recent[0]:.2f}, accuracy {recent[1]:.0%}"
+            run.progress(self.name, done / self.steps, note + self.pruner.note)
+        board.close()
+        self._check_workers(self.steps, "are their processors and libraries alike?")
+
+    def _dataset(self, batch: int, shard: tuple[int, int]) -> Any:
+        seed = zlib.crc32(self.name.encode(), self.run.seed)
+        return self.run.data.train(
+            batch, seed=seed, start_step=self.first, augmentation=self.stage.augmentation, shard=shard
+        )
+
+    def _step(self, batch: Any) -> Any:
+        devices, weights = self.run.devices, self.model.trainable_weights
+
+        def on_replica(images: Any, labels: Any) -> Any:
+            with tf.GradientTape() as tape:
+                loss, accuracy = self.objective(self.run.as_input(images), labels)
+                share = loss / devices.replicas  # The replicas' gradients are summed.
+            self.optimizer.apply_gradients(zip(tape.gradient(share, weights), weights, strict=True))
+            return tf.stack([loss, accuracy])
+
+        return devices.strategy.reduce("MEAN", devices.strategy.run(on_replica, batch), axis=None)
+
+    def _validate(self) -> float:
+        data = self.run.data
+        right = sum(np.sum(np.argmax(self.predict(x), -1) == y.numpy()) for x, y in data.validation(32))
+        return float(right / data.validation_size)
+
+    def _check_workers(self, step: int, hint: str) -> None:
+        """Every worker must be at the same step, with the same zeros."""
+        zeros = zlib.crc32(
+            b"".join(np.packbits(w.numpy() == 0).tobytes() for w in self.model.trainable_weights)
+        )
+        if not self.run.devices.agree([step, zeros]):
+            raise TfsparseError(f"{self.name}: the workers' models differ: {hint}")

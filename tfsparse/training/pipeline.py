@@ -1,0 +1,101 @@
+"""Takes a recipe through its stages, in a folder from which the run can resume."""
+
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tfsparse import gating
+from tfsparse.conversion import export, keras_files
+from tfsparse.datasets import Data
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame, replacing, write_atomically
+from tfsparse.frameworks import keras
+from tfsparse.training.folder import claimed
+from tfsparse.training.loop import Run
+from tfsparse.training.recipe import Recipe
+from tfsparse.training.results import Training, measure
+from tfsparse.training.stages import check_stages, run_stage, with_gate
+from tfsparse.training.start import copy_of, digest, zoo_model
+
+_IMAGENET_CLASSES = 1000
+_FILES = {"dense": "dense", "shrink": "shrunk", "pruning": "pruned", "gate": "gated"}
+"""What each stage's model is called."""
+
+
+def run_recipe(run: Run, recipe: Recipe, own: Any, trust: bool) -> Training:
+    """`own` is the user's trained model, if there is one. It stands in for a dense stage."""
+    classes = len(run.data.labels)
+    model = own or zoo_model(recipe.model, run.data.input_shape, classes)
+    trained = own is not None or (recipe.model.weights is not None and classes == _IMAGENET_CLASSES)
+    identity = recipe.model_dump(exclude={"description"}, exclude_none=True)
+    identity |= {
+        "data": run.data.fingerprint,
+        "input": str(run.data.input_shape),
+        "own_model": own and digest(own),
+    }
+    _check(recipe, model, run.data, trained)
+    check_stages(recipe, model)
+    names = list(dict.fromkeys(["dense"] * trained + list(recipe.stages())))
+    with ExitStack() as held:
+        run.devices.on_chief(lambda: held.enter_context(claimed(run.folder, identity)))
+        teacher = copy_of(model) if trained and recipe.dense else None
+        for name in names:
+            path = run.folder / f"{_FILES[name]}.keras"
+            if not path.exists():
+                if name in recipe.stages():
+                    keras.utils.set_random_seed(run.seed)  # As if the run had resumed here.
+                    model = run_stage(run, recipe, name, model, teacher)
+                run.devices.on_chief(partial(_save, model, path))
+            # From the file, so that a resumed run and every worker go on from the very same model.
+            with blame(path):
+                model = keras_files.load(path, trust)
+            if name == "dense":
+                teacher = copy_of(model)
+            run.devices.on_chief(partial(_export, run, recipe, name, model))
+        run.devices.on_chief(partial(_publish, path))
+        run.progress("measuring", 0, "")
+        result = measure(run, [_FILES[name] for name in names])
+        run.progress("measuring", 1, "")
+        return result
+
+
+def _check(recipe: Recipe, model: Any, data: Data, trained: bool) -> None:
+    shape = tuple(model.inputs[0].shape[1:])
+    if any(size not in (None, given) for size, given in zip(shape, data.input_shape, strict=True)):
+        raise TfsparseError(f"the model takes images of shape {shape}, but the data's is {data.input_shape}")
+    if (classes := model.outputs[0].shape[-1]) != len(data.labels):
+        raise TfsparseError(f"the model has {classes} classes, but the data has {len(data.labels)}")
+    for name, stage in recipe.stages().items():
+        if stage.distill and not trained and (name == "dense" or not recipe.dense):
+            raise TfsparseError(
+                f"{name}.distill needs a teacher: a dense stage before it, or a trained model"
+            )
+
+
+def _save(model: Any, path: Path) -> None:
+    with replacing(path) as draft:
+        model.save(draft)
+
+
+def _export(run: Run, recipe: Recipe, name: str, model: Any) -> None:
+    """The last step of a stage, after which its checkpoints are not needed."""
+    path = run.folder / f"{_FILES[name]}.tflite"
+    if path.exists():
+        return
+    shape = (None, *run.data.input_shape) if None in model.inputs[0].shape[1:] else None
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, path.name)
+        export(model, draft, labels=run.data.labels, input_range=run.input_range, input_shape=shape)
+        if name == "gate" and recipe.gate:
+            gating.store(draft, with_gate(model, recipe.gate))
+        write_atomically(path, draft.read_bytes())
+    for loop in ("search", "shrink") if name == "shrink" else (name,):
+        run.checkpoint(loop).unlink(missing_ok=True)
+
+
+def _publish(last: Path) -> None:
+    for suffix in (".keras", ".tflite"):
+        if not (path := last.with_name(f"model{suffix}")).exists():  # It may have been calibrated since.
+            write_atomically(path, last.with_suffix(suffix).read_bytes())

@@ -1,0 +1,64 @@
+"""The model that a run starts from."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from tfsparse.architectures import ARCHITECTURES
+from tfsparse.conversion import keras_files
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame, first_line
+from tfsparse.frameworks import keras
+from tfsparse.pretrained import pretrained
+from tfsparse.training.recipe import Network
+
+_SIZE = 224
+
+
+def own_model(source: Any, trust: bool) -> Any:
+    """A copy of the user's classifier, from a Keras model or its file."""
+    with blame(source if isinstance(source, str) else "the model"):
+        if isinstance(source, str):
+            Path(source).stat()
+            source = keras_files.load(Path(source), trust)
+        if not isinstance(source, keras.Model) or not getattr(source, "inputs", None):
+            raise TfsparseError(
+                "a recipe needs a built functional or Sequential model of Keras 3: "
+                "prune any other with the tfsparse.Pruning callback"
+            )
+        shapes = [tuple(tensor.shape) for tensor in (*source.inputs, *source.outputs)]
+        if [len(shape) for shape in shapes] != [4, 2] or shapes[0][3] not in (1, 3):
+            raise TfsparseError(f"not an image classifier: its inputs and outputs have the shapes {shapes}")
+        return copy_of(source)
+
+
+def copy_of(model: Any) -> Any:
+    copy = keras.models.clone_model(model)
+    copy.set_weights(model.get_weights())
+    return copy
+
+
+def input_shape(network: Network, own: Any) -> tuple[int, int, int]:
+    size = network.size or _SIZE
+    height, width, channels = own.inputs[0].shape[1:] if own else (size, size, 3)
+    if network.size and {height, width} - {None, size}:
+        raise TfsparseError(f"the model takes images of {height}x{width}, not of size {size}")
+    return height or size, width or size, channels
+
+
+def zoo_model(network: Network, shape: tuple[int, int, int], classes: int) -> Any:
+    name = network.architecture
+    if name is not None and name not in ARCHITECTURES:
+        raise TfsparseError(f"model.architecture must be one of {', '.join(ARCHITECTURES)}, got {name!r}")
+    try:
+        if network.weights:
+            return pretrained(network.weights, shape, classes, name, network.width, **network.options)
+        return ARCHITECTURES[name or ""](shape, classes, network.width or 1.0, **network.options)
+    except TfsparseError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise TfsparseError(f"model.options: {first_line(error)}") from error
+
+
+def digest(model: Any) -> str:
+    return hashlib.sha256(b"".join(weight.tobytes() for weight in model.get_weights())).hexdigest()[:16]
