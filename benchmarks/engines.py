@@ -13,7 +13,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import tfsparse
-from tfsparse.benchmark import first_run, max_difference
+from tfsparse.benchmark import TOLERANCE, first_run, max_difference
 
 MODULES = {"tfsparse": "tfsparse", "LiteRT": "ai_edge_litert.interpreter"}
 
@@ -26,7 +26,7 @@ def litert(path: Path, threads: int = 1) -> Any:
 
 def ours(path: Path, threads: int = 1, **options: Any) -> Any:
     interpreter = tfsparse.Interpreter(model_path=str(path), num_threads=threads, delegate_options=options)
-    _check(f"tfsparse with {options}", path, first_run(interpreter), 1e-4)
+    _check(f"tfsparse with {options}", path, first_run(interpreter), TOLERANCE)
     return interpreter
 
 

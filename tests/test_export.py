@@ -267,11 +267,11 @@ def test_reads_blocks_on_two_axes():
 @pytest.mark.parametrize(
     ("field", "change", "cause"),
     [
-        ("arrayIndices", lambda values: [200, *values[1:]], "bad index"),
-        ("arrayIndices", lambda values: [0] * len(values), "given twice"),
-        ("arrayIndices", lambda values: values[:-1], "bad segment"),
-        ("arraySegments", lambda values: values[:-1], "bad segment count"),
-        ("arraySegments", lambda values: [0, 250, *values[2:]], "bad segment"),
+        ("arrayIndices", lambda values: [200, *values[1:]], "index 200 is outside"),
+        ("arrayIndices", lambda values: [0] * len(values), "occurs twice"),
+        ("arrayIndices", lambda values: values[:-1], "segments end at"),
+        ("arraySegments", lambda values: values[:-1], "segments, not"),
+        ("arraySegments", lambda values: [0, 250, *values[2:]], "run backwards"),
     ],
 )
 def test_bad_sparse_indices(exported, tmp_path, out, field, change, cause):

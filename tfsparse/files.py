@@ -1,4 +1,4 @@
-"""Writes files whole or not at all, and turns failures that a file causes into short errors that name it."""
+"""Reads files up to a limit, writes them whole or not at all, and names them in the errors they cause."""
 
 import os
 import tempfile
@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfsparse.errors import TfsparseError
+from tfsparse.limits import require_size
+
+UNNAMED = "the model"
+"""What an error calls a model that is in memory. An outer `blame` puts the file's name in its place."""
 
 
 @contextmanager
@@ -14,8 +18,21 @@ def blame(name: object) -> Iterator[None]:
     """Turns bad input and failed I/O inside the block into a TfsparseError that starts with `name`."""
     try:
         yield
+    except MemoryError as error:
+        raise TfsparseError(f"{name}: there is not enough memory for it") from error
     except (TfsparseError, OSError, UnicodeError) as error:
-        raise TfsparseError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+        cause = str(getattr(error, "strerror", None) or error)
+        cause = cause.removeprefix(f"{name}: ").removeprefix(f"{UNNAMED}: ")
+        raise TfsparseError(f"{name}: {cause}") from error
+
+
+def read_bytes(path: str | os.PathLike[str], limit: int) -> bytes:
+    with Path(path).open("rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        require_size("the file", size, limit)
+        content = stream.read(size or limit + 1)  # A pipe or a device does not know its size.
+    require_size("the file", len(content), limit)
+    return content
 
 
 @contextmanager

@@ -1,16 +1,22 @@
 """The training half's one door to TensorFlow, and what differs between Keras 3 and tf_keras."""
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 from unittest import mock
 
 from tfsparse.errors import TfsparseError
 from tfsparse.extras import require
+from tfsparse.logs import quiet_logs
 
 __all__ = ["h5py", "import_tfmot", "input_specs", "keras", "require", "tf", "tf_variable"]
 
-tf, h5py, keras = map(require, ("tensorflow", "h5py", "keras"))
+_is_first_import = "tensorflow" not in sys.modules
+with quiet_logs():
+    tf, h5py, keras = map(require, ("tensorflow", "h5py", "keras"))
+    if _is_first_import:  # The search for a GPU is noisy too.
+        tf.config.list_physical_devices()
 
 
 def import_tfmot() -> Any:

@@ -9,6 +9,8 @@ from ai_edge_litert.interpreter import Interpreter as StockInterpreter
 
 from tfsparse.delegate import load_delegate
 from tfsparse.errors import TfsparseError
+from tfsparse.files import UNNAMED, blame
+from tfsparse.model_files import check_model, check_model_at
 
 # LiteRT runs the messages of all its parts together.
 _OUR_MESSAGE = re.compile(r"tfsparse: (.*?)(Restored original execution plan|$)", re.DOTALL)
@@ -36,11 +38,16 @@ class Interpreter(StockInterpreter):
         if not kwargs.get("experimental_preserve_all_tensors"):
             delegates.append(self.delegate)
         path = None if model_path is None else os.fspath(model_path)
+        with blame(path or UNNAMED):
+            if model_content is not None and not path:
+                check_model(model_content)
+            elif path:
+                check_model_at(path)
         try:
             super().__init__(path, model_content, delegates, num_threads, *args, **kwargs)
         except ValueError as error:
-            raise TfsparseError(f"{path or 'the model'}: {str(error).strip()}") from None
+            raise TfsparseError(f"{path or UNNAMED}: {str(error).strip()}") from None
         except RuntimeError as error:
             if cause := _OUR_MESSAGE.search(str(error)):
-                raise TfsparseError(f"{path or 'the model'}: {cause[1]}") from None
+                raise TfsparseError(f"{path or UNNAMED}: {cause[1]}") from None
             raise

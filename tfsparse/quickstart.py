@@ -17,7 +17,7 @@ from tfsparse import fashion_mnist
 from tfsparse.benchmark import TOLERANCE, Benchmark, bench, max_difference
 from tfsparse.conversion import overall_sparsity
 from tfsparse.errors import TfsparseError
-from tfsparse.files import blame
+from tfsparse.files import replacing
 
 _SPARSITY = 0.9
 _BLOCK_SIZE = 4
@@ -59,15 +59,14 @@ def quickstart(
     progress("Loading TensorFlow", 0, "")
     pruning = tfsparse.Pruning(_SPARSITY, _BLOCK_SIZE)
     test_images, test_labels = fashion_mnist.load("test")
-    with blame(out):
-        samples = _write_samples(out / "samples", test_images, test_labels)
+    samples = _write_samples(out / "samples", test_images, test_labels)
     progress("Loading TensorFlow", 1, "")
 
     model = _train(pruning, epochs, images, progress)
 
     progress("Exporting", 0, "")
-    with blame(out):
-        model.save(out / "model.keras")
+    with replacing(out / "model.keras") as draft:
+        model.save(draft)
     report = tfsparse.export(model, out / "model.tflite", labels=fashion_mnist.LABELS, input_range=(0, 1))
     dense = tfsparse.export(report.path, out / "dense.tflite", sparse=False)
     progress("Exporting", 1, "")
@@ -129,8 +128,8 @@ def _scaled(images: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 def _write_samples(folder: Path, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> tuple[Path, ...]:
     """Saves the first image of each class, named after the class."""
-    folder.mkdir(parents=True, exist_ok=True)
     paths = tuple(folder / f"{name.lower().replace(' ', '-')}.png" for name in fashion_mnist.LABELS)
     for label, path in enumerate(paths):
-        Image.fromarray(images[labels == label][0, ..., 0]).save(path)
+        with replacing(path) as draft:
+            Image.fromarray(images[labels == label][0, ..., 0]).save(draft)
     return paths

@@ -1,47 +1,59 @@
-"""What the command line prints with: tables, JSON, progress bars, and a way to silence native logs."""
+"""What the command line prints with: tables, JSON and progress bars."""
 
 import dataclasses
 import json
-import logging
+import math
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rich import progress
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 
 def say(line: str, *, error: bool = False) -> None:
     """Prints one line as it is. Names come from files, so nothing in it is markup or a control code."""
-    print(_printable(line), file=sys.stderr if error else sys.stdout)
+    print(printable(line), file=sys.stderr if error else sys.stdout)
 
 
 def print_json(value: Any) -> None:
-    def plain(item: Any) -> Any:
-        return dataclasses.asdict(item) if hasattr(item, "__dataclass_fields__") else os.fspath(item)
+    """JSON has no NaN or infinity, so they become null. A field that is not in its repr is left out."""
 
-    print(json.dumps(value, default=plain, indent=2))
+    def plain(item: Any) -> Any:
+        if dataclasses.is_dataclass(item):
+            return {f.name: plain(getattr(item, f.name)) for f in dataclasses.fields(item) if f.repr}
+        if isinstance(item, dict):
+            return {key: plain(entry) for key, entry in item.items()}
+        if isinstance(item, list | tuple):
+            return list(map(plain, item))
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    print(json.dumps(plain(value), default=os.fspath, indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A heading that starts with ">" is aligned right. None is an empty cell."""
+    from rich.console import Console  # Not at the top, where it would double the time of `--help`.
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading in headings:
         table.add_column(
             heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(Text("" if cell is None else _printable(str(cell))) for cell in row))
+        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
 def file_size(size: int) -> str:
     return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
 
 
 def dimensions(shape: Sequence[int | None]) -> str:
@@ -56,53 +68,57 @@ def layer_name(name: str) -> str:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, float, str], None]]:
-    """Yields update(stage, share done, note), which draws one bar per stage on standard error."""
+    """Yields update(stage, share done, note). A terminal gets a bar for each stage, and a log gets lines."""
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+    from rich import progress
+    from rich.console import Console
+    from rich.table import Column
+
     bars = progress.Progress(
-        "{task.description}",
-        progress.BarColumn(24),
-        progress.TimeElapsedColumn(),
-        "{task.fields[note]}",
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(20, table_column=Column(no_wrap=True)),
+        progress.TimeRemainingColumn(True, elapsed_when_finished=True, table_column=Column(no_wrap=True)),
+        progress.TextColumn("{task.fields[note]}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
         console=Console(stderr=True),
         redirect_stdout=False,
+        expand=True,
     )
     tasks: dict[str, progress.TaskID] = {}
 
     def update(stage: str, done: float, note: str) -> None:
         if stage not in tasks:
-            tasks[stage] = bars.add_task(stage, total=None, note=note)
-            if not bars.console.is_terminal:  # A log gets the bars only at the end.
-                say(f"{stage}...", error=True)
-        bars.update(tasks[stage], total=1 if done else None, completed=done, note=note)
+            tasks[stage] = bars.add_task(printable(stage), total=None, note="")
+        bars.update(tasks[stage], total=1 if done else None, completed=done, note=printable(note))
 
     with bars:
         yield update
 
 
+def _progress_lines() -> Callable[[str, float, str], None]:
+    """One line as a stage starts, then one for each tenth of it, but no more often than every 15 seconds."""
+    printed: dict[str, tuple[int, float]] = {}
+
+    def update(stage: str, done: float, note: str) -> None:
+        tenth, now = int(10 * done), time.monotonic()
+        if stage not in printed:
+            say(f"{stage}...", error=True)
+        elif tenth > printed[stage][0] and (now - printed[stage][1] >= 15 or (done >= 1 and note)):
+            say(f"{stage}: {done:.0%} {note}".rstrip(), error=True)
+        else:
+            return
+        printed[stage] = tenth, now
+
+    return update
+
+
 @contextmanager
-def quiet_libraries() -> Iterator[None]:
-    """Drops the logs of TensorFlow and LiteRT, and prints each Python warning as one line.
-
-    Their C++ writes straight to file descriptor 2, in part whatever the log level is.
-    """
-    original = sys.stderr
-    original.flush()
-    with (
-        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as sys.stderr,
-        open(os.devnull, "w") as null,  # noqa: PTH123
-        warnings.catch_warnings(),
-    ):
-        kept = sys.stderr.fileno()
+def one_line_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", error=True)
-        warnings.filterwarnings("ignore", "ai-edge-litert support for Python")
-        os.dup2(null.fileno(), 2)
-        logging.disable(logging.WARNING)
-        try:
-            yield
-        finally:
-            logging.disable(logging.NOTSET)
-            os.dup2(kept, 2)
-            sys.stderr = original
+        yield
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

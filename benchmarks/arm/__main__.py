@@ -10,13 +10,13 @@ from benchmarks.arm.analysis import Profile
 from benchmarks.arm.emulator import CPU, Job, Trace, trace
 from benchmarks.models import ROOT, Model
 from benchmarks.table import markdown
+from tfsparse.benchmark import TOLERANCE
 
 MODELS = {
     model.name: model
     for family, sparsity, block in (("v1", 90, 1), ("v1", 90, 4), ("v2", 85, 1))
     for model in (Model(family, sparsity, block=block, padded=padded) for padded in (True, False))
 }
-TOLERANCE = 1e-4
 MILLION = 1e6
 
 CYCLES_CAPTION = f"""## Millions of cycles per inference (modelled)

@@ -1,5 +1,5 @@
 # One libFuzzer program for each of our parsers.
-foreach(parser model options sparse)
+foreach(parser gates model options sparse)
   add_executable(fuzz_${parser} ${parser}.cc no_simd.cc)
   target_link_libraries(fuzz_${parser} PRIVATE guards)
 endforeach()

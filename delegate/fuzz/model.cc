@@ -30,7 +30,8 @@ void try_model(std::string bytes) try {
   const Machine machine{
       &kernels_named("portable"), {32 << 10, size_t{1024} << hash % 11}, hash % 16 ? 1 : 3, 0};
   if (hash % 2) check_tflite(bytes);  // The runner and the web module do without it.
-  Network network(std::move(bytes));
+  const DynamicSigma gates[] = {{}, {}, {{0.3}}, {{}, true}};
+  Network network(std::move(bytes), gates_for(gates[hash / 16 % std::size(gates)]));
   if (!is_small(network)) return;
   network.prepare(machine);
   network.run();

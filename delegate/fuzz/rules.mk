@@ -2,7 +2,7 @@
 FUZZ := $(BUILD)/fuzz
 FUZZ_SANITIZE := fuzzer,$(ASAN)
 FUZZ_ARGS ?= -seed=1 -runs=50000
-FUZZERS := model options sparse
+FUZZERS := gates model options sparse
 
 .PHONY: test-fuzz
 test-cross: test-fuzz

@@ -7,6 +7,8 @@
 #include <mutex>
 
 #include "engine/engine.h"
+#include "standalone/check.h"
+#include "standalone/crash.h"
 
 namespace py = pybind11;
 
@@ -141,6 +143,11 @@ PYBIND11_MODULE(_engine, module) {
       .def(py::init<const std::string&, std::optional<Array>, std::optional<Array>, Pair, Pair, bool,
                     std::array<int, 4>, float, float, const std::string&, int>())
       .def("run", &Layer::run);
+  module.def("check_tflite", [](const py::buffer& content) {
+    const py::buffer_info info = content.request();
+    check_tflite({static_cast<const char*>(info.ptr), size_t(info.size * info.itemsize)});
+  });
+  module.def("exit_on_crash", exit_on_crash);
   module.def("isas", isas);
   module.def("peak_gflops", peak_gflops);
 }

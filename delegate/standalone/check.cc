@@ -9,7 +9,6 @@
 namespace tfsparse {
 namespace {
 
-constexpr size_t kMaxRank = 16;
 constexpr int64_t kMaxExpanded = int64_t{1} << 29;  // Sparse tensors' elements together: 2 GiB of float32.
 constexpr int kLstm = 16;
 
@@ -33,7 +32,6 @@ void check_sparse(const ModelTensor& tensor) {
 }
 
 void check_tensor(const ModelTensor& tensor) {
-  require(tensor.shape.size() <= kMaxRank, "it has ", tensor.shape.size(), " axes; the limit is ", kMaxRank);
   Shape lengths = tensor.shape;
   for (int& length : lengths) length = std::max(length, 1);
   if (!tensor.data) elements(lengths);

@@ -21,6 +21,8 @@ enum OperatorField { kCodeIndex, kInputs, kOutputs, kOptionsType, kOptions };
 enum SparsityField { kTraversalOrder, kBlockMap, kDimensions };
 enum DimensionField { kFormat, kDenseSize, kSegmentsType, kIndicesType = 4 };
 
+constexpr size_t kMaxRank = 16;
+
 abi::Type type_of(uint8_t stored) {
   constexpr abi::Type kOther{};
   constexpr abi::Type kTypes[] = {abi::kFloat32, abi::kFloat16, abi::kInt32, abi::kUInt8, abi::kInt64,
@@ -127,6 +129,7 @@ class Reader {
                   data.empty() ? nullptr : data.data(),
                   data.size(),
                   {}};
+    require(t.shape.size() <= kMaxRank, "it has ", t.shape.size(), " axes; the limit is ", kMaxRank);
     for (const int length : t.shape) require(length >= 0, "it has shape ", t.shape);
     if (const Table sparsity = stored.table(kSparsity)) t.sparse = sparse_format(sparsity);
     const uint64_t width = t.type == abi::kFloat16                            ? 2

@@ -59,7 +59,8 @@ std::shared_ptr<const Constant> Operands::floats(int index) {
 
 std::vector<int> Operands::integers(int index) const {
   const ModelTensor& t = tensor(index);
-  require(t.data && !t.sparse && t.type == abi::kInt32, "its size or axes are not int32 constants");
+  require(t.data && !t.sparse && t.type == abi::kInt32,
+          "its size or axes are not int32 constants; give the model a fixed input shape");
   std::vector<int> values(value_count(t));
   if (!values.empty()) std::memcpy(values.data(), t.data, values.size() * sizeof(int));
   return values;

@@ -82,14 +82,9 @@ def bench(
     phone = Phone(serial)
     cores = phone.cores(core, num_threads)
     toolchain = build.find_toolchain()
-
-    def built(product: tuple[str, str]) -> Path:
-        if not build.cached_path(product, toolchain).exists():
-            notify(f"Building {product[0]} with {toolchain.name}; this happens once and can take minutes")
-        return build.build(product, toolchain)
-
-    runner = built(build.RUNNER)
-    delegate = built(build.DELEGATE) if benchmark_model and toolchain.name == "ndk" else None
+    runner = build.build(build.RUNNER, toolchain, notify)
+    with_delegate = benchmark_model and toolchain.name == "ndk"
+    delegate = build.build(build.DELEGATE, toolchain, notify) if with_delegate else None
     with phone.scratch_folder() as folder:
         trial = _Trial(phone, folder, host, cores, isa or "auto", seconds)
         report, outputs = trial.in_runner(runner)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -63,7 +64,9 @@ def cached_path(product: tuple[str, str], toolchain: Toolchain) -> Path:
     return cache / "tfsparse" / f"android-{key.hexdigest()[:16]}" / Path(product[1]).name
 
 
-def build(product: tuple[str, str], toolchain: Toolchain) -> Path:
+def build(
+    product: tuple[str, str], toolchain: Toolchain, notify: Callable[[str], object] = lambda line: None
+) -> Path:
     """The product's file, from the cache if it is there. A build that is cut short leaves nothing."""
     target, built = product
     path = cached_path(product, toolchain)
@@ -72,6 +75,7 @@ def build(product: tuple[str, str], toolchain: Toolchain) -> Path:
     cmake = _find_tool("cmake")
     if not cmake:
         raise TfsparseError(f"cmake was not found; {_INSTALL}")
+    notify(f"Building {target} with {toolchain.name}; this happens once and can take minutes")
     settings = dict(toolchain.settings)
     if ninja := _find_tool("ninja"):
         settings |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_MAKE_PROGRAM": ninja}

@@ -9,10 +9,11 @@ from ai_edge_litert.interpreter import Interpreter as StockInterpreter
 from numpy.typing import NDArray
 
 from tfsparse.benchmark import TOLERANCE, first_run, max_difference
-from tfsparse.conversion.flatbuffer import require_tflite
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, litert_errors
 from tfsparse.interpreter import Interpreter
+from tfsparse.logs import quiet_logs
+from tfsparse.model_files import read_model
 from tfsparse.report import op_name
 
 
@@ -20,9 +21,8 @@ class HostRun:
     """The model in stock LiteRT, on seeded inputs. It fails if the runner could not run the model."""
 
     def __init__(self, path: Path, shape: Sequence[int] | None) -> None:
-        with blame(path), litert_errors():
-            self.content = path.read_bytes()
-            require_tflite(self.content)
+        with blame(path), litert_errors(), quiet_logs():
+            self.content = read_model(path)
             self.operators = _runnable_operators(self.content, shape)
             stock = StockInterpreter(model_content=self.content)
             self.outputs = first_run(stock, shape)

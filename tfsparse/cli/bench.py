@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from tfsparse.cli.options import Json, Model, Shape, Threads, parse_shape
+from tfsparse.cli.options import DynamicSigma, Json, Model, Shape, Threads, parse_shape
 from tfsparse.terminal import dimensions, layer_name, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def bench(
     isa: Annotated[str | None, Option(help="Force avx512, avx2, neon or portable kernels.")] = None,
     seconds: Annotated[float, Option(help="How long to measure for.")] = 2.0,
     shape: Shape = None,
+    dynamic_sigma: DynamicSigma = None,
     android: Annotated[bool, Option("--android", help="Run on a phone, over adb.")] = False,
     serial: Annotated[str | None, Option(help="Which phone, as `adb devices` lists it.")] = None,
     core: Annotated[str | None, Option(metavar="big|little", help="Which of the phone's cores.")] = None,
@@ -31,6 +32,8 @@ def bench(
     json: Json = False,
 ) -> None:
     """Time the delegate and stock LiteRT in turns, or the engine on a phone."""
+    if android and dynamic_sigma:
+        raise typer.BadParameter("--dynamic-sigma does not work with --android")
     if android:
         from tfsparse.android import bench as bench_on_phone
 
@@ -51,7 +54,14 @@ def bench(
         raise typer.BadParameter("--serial, --core and --benchmark-model need --android")
     from tfsparse.benchmark import bench
 
-    result = bench(model, num_threads=threads, isa=isa, seconds=seconds, shape=parse_shape(shape))
+    result = bench(
+        model,
+        num_threads=threads,
+        isa=isa,
+        seconds=seconds,
+        shape=parse_shape(shape),
+        dynamic_sigma=dynamic_sigma,
+    )
     if json:
         return print_json(result)
     rows = [

@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tfsparse
-from tfsparse.cli.options import InputRange, Json, Labels, Shape, parse_labels, parse_shape
+from tfsparse.cli.options import InputRange, Json, Labels, Shape, blame_crashes, parse_labels, parse_shape
 from tfsparse.terminal import dimensions, file_size, layer_name, print_json, print_table, say
 
 
 def export(
-    model: Annotated[Path, Argument(help="A .keras, .h5 or .tflite file, or a SavedModel folder.")],
+    model: Annotated[
+        Path, Argument(help="A .keras, .h5 or .tflite file, or a SavedModel folder.", callback=blame_crashes)
+    ],
     output: Annotated[Path, Argument(help="The .tflite file to write.")],
     fp16: Annotated[bool, Option("--fp16", help="Store filters as float16.")] = False,
     dense: Annotated[bool, Option("--dense", help="Write no sparse tensors.")] = False,

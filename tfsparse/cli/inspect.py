@@ -1,26 +1,74 @@
 """`tfsparse inspect`."""
 
-import tfsparse
-from tfsparse.cli.options import Json, Model, Shape, parse_shape
-from tfsparse.terminal import dimensions, layer_name, print_json, print_table
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tfsparse.cli.options import DynamicSigma, Json, Model, Shape, parse_shape
+from tfsparse.errors import TfsparseError
+from tfsparse.terminal import dimensions, layer_name, percent, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from tfsparse.inspection import Inspection
 
 
-def inspect(model: Model, shape: Shape = None, json: Json = False) -> None:
-    """Print each layer's sparsity, kernel and time."""
-    layers = tfsparse.inspect(model, shape=parse_shape(shape))
+def inspect(
+    model: Model,
+    what_if: Annotated[
+        float | None, Option(metavar="SPARSITY", help="Measure a copy pruned to this sparsity, such as 0.9.")
+    ] = None,
+    block_size: Annotated[int, Option(metavar="1|2|4", help="The block size for --what-if.")] = 1,
+    shape: Shape = None,
+    dynamic_sigma: DynamicSigma = None,
+    images: Annotated[
+        list[Path] | None, Option(help="An image or a folder of them: show what the gate skips on it.")
+    ] = None,
+    html: Annotated[Path | None, Option(help="Also write a page with charts to this file.")] = None,
+    json: Json = False,
+) -> None:
+    """Explain a model's speed, layer by layer."""
+    from tfsparse.inspection import examine, write_page
+
+    if html and html.suffix.lower() not in (".html", ".htm"):  # Or a slip could replace a model.
+        raise TfsparseError(f"{html}: the page must be an .html file")
+    result = examine(
+        model,
+        shape=parse_shape(shape),
+        what_if=what_if,
+        block_size=block_size,
+        dynamic_sigma=dynamic_sigma,
+        images=images or (),
+    )
+    if html:
+        write_page(result, html)
     if json:
-        return print_json(layers)
+        return print_json(result if result.what_if else result.layers)
+    _print_layers(result)
+    say("")
+    print_table(("", ""), [*result.summary(), *([("Page", html)] if html else [])])
+
+
+def _print_layers(result: "Inspection") -> None:
+    reasons = result.reasons()
+    gated = any(layer.skipped is not None for layer in result.layers)
     rows = [
         (
             layer.index,
             layer.op,
             layer_name(layer.name),
             dimensions(layer.shape),
-            None if layer.sparsity is None else f"{layer.sparsity:.1%}",
+            percent(layer.sparsity),
             layer.block_size,
-            None if layer.ms is None else f"{layer.ms:.3f}",
-            layer.kernel if layer.delegated else f"stock: {layer.reason}",
+            *(None if ms is None else f"{ms:.3f}" for ms in (layer.spent_ms, layer.stock_ms)),
+            percent(layer.share),
+            *[percent(layer.skipped)] * gated,
+            layer.kernel if layer.delegated else f"stock [{reasons[layer.reason]}]",
         )
-        for layer in layers
+        for layer in result.layers
     ]
-    print_table((">#", "Operator", "Layer", "Shape", ">Sparsity", ">Block", ">ms", "Kernel"), rows)
+    figures = (">Sparsity", ">Block", ">ms", ">Stock", ">Share", *[">Skipped"] * gated)
+    print_table((">#", "Operator", "Layer", "Shape", *figures, "Kernel"), rows)
+    if reasons:
+        say("")
+        print_table(("", ""), [(f"[{number}]", reason) for reason, number in reasons.items()])

@@ -1,18 +1,38 @@
 """The arguments and options that several commands share."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from tfsparse.errors import TfsparseError
+from tfsparse.logs import VERBOSE
+from tfsparse.terminal import printable
 
-Model = Annotated[Path, Argument(help="A .tflite file.")]
+
+def blame_crashes(context: Context, model: Path) -> Path:
+    """A file can pass every check and still crash a stock kernel. That too ends in one line that names it."""
+    if not os.environ.get(VERBOSE):
+        from tfsparse.model_files import exit_on_crash
+
+        line = f"error: {printable(str(model))}: it crashed the interpreter, so it is probably damaged\n"
+        exit_on_crash(sys.stderr.fileno(), line.encode())
+        context.call_on_close(lambda: exit_on_crash(2, b""))
+    return model
+
+
+Model = Annotated[Path, Argument(help="A .tflite file.", callback=blame_crashes)]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int, Option(min=1, help="How many threads to run on.")]
 Labels = Annotated[Path | None, Option(help="A text file with one class name per line.")]
 InputRange = Annotated[
     tuple[float, float] | None, Option(metavar="LOW HIGH", help="The input values for black and white.")
+]
+DynamicSigma = Annotated[
+    str | None,
+    Option(metavar="K|model", help="Skip idle channels, with this k or the file's own. It changes results."),
 ]
 Shape = Annotated[str | None, Option(metavar="N,H,W,C", help="The input's shape, in place of the model's.")]
 

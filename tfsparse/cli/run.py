@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tfsparse.cli.options import InputRange, Json, Labels, Model, Threads, parse_labels
+from tfsparse.cli.options import DynamicSigma, InputRange, Json, Labels, Model, Threads, parse_labels
 from tfsparse.terminal import print_json, print_table
 
 
@@ -16,6 +16,7 @@ def run(
     labels: Labels = None,
     input_range: InputRange = None,
     threads: Threads = 1,
+    dynamic_sigma: DynamicSigma = None,
     json: Json = False,
 ) -> None:
     """Print the top classes of each image.
@@ -24,7 +25,13 @@ def run(
     """
     from tfsparse.classify import Classifier
 
-    classify = Classifier(model, labels=parse_labels(labels), input_range=input_range, num_threads=threads)
+    classify = Classifier(
+        model,
+        labels=parse_labels(labels),
+        input_range=input_range,
+        num_threads=threads,
+        dynamic_sigma=dynamic_sigma,
+    )
     results = [(image, classify(image, top)) for image in images]
     if json:
         return print_json([{"image": image, "classes": classes} for image, classes in results])

@@ -13,6 +13,8 @@ from tfsparse.conversion.flatbuffer import ModelFile, name_of
 from tfsparse.conversion.metadata import Metadata
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, write_atomically
+from tfsparse.logs import quiet_logs
+from tfsparse.model_files import read_model
 
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
@@ -72,7 +74,7 @@ def export(
         raise TfsparseError(f"{path}: the output must be a .tflite file")
     if isinstance(model, str | os.PathLike):
         model = Path(model)
-    with blame(model if isinstance(model, Path) else "export"):
+    with blame(model if isinstance(model, Path) else "export"), quiet_logs():
         file, source = _open_dense(model, input_shape, trust)
         metadata = metadata.over(file)
         metadata.write(file)
@@ -103,12 +105,12 @@ def _open_dense(
         from tfsparse.conversion.from_tensorflow import convert
 
         return convert(model, input_shape, trust)
-    content = model.read_bytes()
+    content = read_model(model)
     file = ModelFile(content)
     if input_shape is not None:
         raise TfsparseError("input_shape is only for Keras models")
     rewrite.check_rewritable(file)
-    rewrite.to_dense(file)  # First, because it checks the indices that stock kernels would follow blindly.
+    rewrite.to_dense(file)
     if any(found.must_be_dense for found in rewrite.filters(file)):
         content = file.serialize()  # If such a filter was sparse, stock LiteRT cannot run the original.
     return file, check.StockRunner(content)

@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
+from tfsparse import limits
 from tfsparse.conversion import rewrite
 from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.errors import TfsparseError
@@ -115,6 +116,7 @@ def _compare(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> tuple[
 
 def _probe(details: Any, input_range: tuple[float, float], random: np.random.Generator) -> NDArray[Any]:
     shape = typical_shape(details)
+    limits.require_input(shape)
     dtype = np.dtype(details["dtype"])
     if dtype.kind not in "fiub":
         raise TfsparseError(f"cannot check a model with an input of type {dtype.name}")

@@ -1,5 +1,6 @@
 """Reads and writes .tflite files as the schema's object tree."""
 
+import copy
 import io
 import zipfile
 from collections.abc import Iterator
@@ -11,7 +12,9 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 from numpy.typing import NDArray
 
+from tfsparse import limits
 from tfsparse.errors import TfsparseError
+from tfsparse.model_files import check_model
 
 IDENTIFIER = b"TFL3"
 DTYPES: dict[int, np.dtype[Any]] = {
@@ -26,13 +29,17 @@ class ModelFile:
     """A parsed .tflite file: `model` is the schema's ModelT, `attachments` the appended zip's files."""
 
     def __init__(self, content: bytes) -> None:
-        require_tflite(content)
+        check_model(content)
         self.attachments: list[tuple[zipfile.ZipInfo, bytes]] = []
         try:
             self.model = flatbuffer_utils.read_model_from_bytearray(content)
             if zipfile.is_zipfile(io.BytesIO(content)):
                 with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                    size = sum(info.file_size for info in archive.infolist())
+                    limits.require_size("what is appended to it", size, limits.TEXT_BYTES)
                     self.attachments = [(info, archive.read(info)) for info in archive.infolist()]
+        except TfsparseError:
+            raise
         except Exception as error:  # The generated reader checks nothing, so any error can come out.
             raise TfsparseError("the .tflite file is truncated or damaged") from error
         self.model.metadata = self.model.metadata or []
@@ -96,6 +103,15 @@ class ModelFile:
                     archive.writestr(info, data)
         return content.getvalue()
 
+    def with_graphs(self, graphs: list[Any]) -> "ModelFile":
+        """A file of these subgraphs alone. They may use this file's buffers and operator codes."""
+        file = copy.copy(self)
+        file.attachments = []
+        file.model = schema.ModelT()
+        file.model.version, file.model.operatorCodes = self.model.version, self.model.operatorCodes
+        file.model.subgraphs, file.model.buffers, file.model.metadata = graphs, list(self.model.buffers), []
+        return file
+
     def _buffer_owners(self) -> Iterator[Any]:
         yield from self.model.metadata
         for graph in self.model.subgraphs:
@@ -110,19 +126,13 @@ class ModelFile:
         self.model.operatorCodes = [self.model.operatorCodes[index] for index in used]
 
     def _check_references(self) -> None:
-        codes = self.model.operatorCodes or []
+        """Those that `check_model` does not read."""
         for number, graph in enumerate(self.model.subgraphs):
+            graph.tensors = graph.tensors or []
             indices = [index for indices in tensor_lists(graph) for index in indices]
             indices += [entry.tensorIndex for entry in self.signature_entries(number)]
-            if not all(-1 <= index < len(graph.tensors or []) for index in indices) or any(
-                operator.opcodeIndex >= len(codes) for operator in graph.operators
-            ):
-                raise TfsparseError("the .tflite file refers to a tensor or operator that it lacks")
-
-
-def require_tflite(content: bytes) -> None:
-    if content[4:8] != IDENTIFIER:
-        raise TfsparseError("not a .tflite file")
+            if not all(-1 <= index < len(graph.tensors) for index in indices):
+                raise TfsparseError("the .tflite file refers to a tensor that it lacks")
 
 
 def tensor_lists(graph: Any) -> Iterator[list[int]]:

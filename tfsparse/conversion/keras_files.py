@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tfsparse import limits
 from tfsparse.errors import TfsparseError
 from tfsparse.files import first_line
 from tfsparse.frameworks import h5py, import_tfmot, keras
@@ -54,6 +55,8 @@ def _describe(path: Path) -> tuple[str, str | bytes]:
         return "2.", f"[{','.join(node.metadata for node in nodes)}]"
     if path.suffix == ".keras":
         with zipfile.ZipFile(path) as archive:
+            for name in ("metadata.json", "config.json"):
+                limits.require_size(f"its {name}", archive.getinfo(name).file_size, limits.TEXT_BYTES)
             return json.loads(archive.read("metadata.json"))["keras_version"], archive.read("config.json")
     if zipfile.is_zipfile(path):  # Keras would load the archive, whose configuration we have not seen.
         raise TfsparseError("a zip archive must be named .keras")

@@ -78,27 +78,17 @@ def check_rewritable(file: ModelFile) -> None:
 def to_dense(file: ModelFile) -> None:
     """Expands every sparse tensor and removes the DENSIFY operators."""
     for number, graph in enumerate(file.model.subgraphs):
-        expanded = set()
-        for index, tensor in enumerate(graph.tensors):
+        for tensor in graph.tensors:
             if tensor.sparsity is not None:
                 with blame(f"sparse tensor {name_of(tensor)!r}"):
-                    dense = sparse.decode(tensor.shape or [], tensor.sparsity, file.values(tensor))
+                    dense = sparse.decode(tensor.shape, tensor.sparsity, file.values(tensor))
                 file.set_data(tensor, dense.tobytes())
                 tensor.sparsity = None
-                expanded.add(index)
         replaced = {}
         for operator in graph.operators:
-            opcode = file.opcode(operator)
-            if opcode in {*_FILTER_OPS, Op.DENSIFY, Op.DEQUANTIZE} and not (
-                operator.inputs and operator.outputs
-            ):
-                raise TfsparseError("an operator lacks its input or output")
-            if opcode == Op.DENSIFY:
+            if file.opcode(operator) == Op.DENSIFY:
                 source, target = operator.inputs[0], operator.outputs[0]
-                stored, output = graph.tensors[source], graph.tensors[target]
-                if source not in expanded or (stored.shape, stored.type) != (output.shape, output.type):
-                    raise TfsparseError(f"DENSIFY of {name_of(stored)!r}: not a sparse form of its output")
-                output.buffer = stored.buffer
+                graph.tensors[target].buffer = graph.tensors[source].buffer
                 replaced[source] = target
         graph.operators = [operator for operator in graph.operators if file.opcode(operator) != Op.DENSIFY]
         _replace_tensors(file, number, replaced)

@@ -8,8 +8,6 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from tfsparse.errors import TfsparseError
-
 BLOCK_SIZES = (1, 2, 4)
 _INDEX_VECTORS = {
     "uint8": (schema.SparseIndexVector.Uint8Vector, schema.Uint8VectorT),
@@ -55,23 +53,15 @@ def encode(weights: NDArray[Any]) -> Encoding:
 
 
 def decode(shape: list[int], sparsity: Any, values: NDArray[Any]) -> NDArray[Any]:
-    """Expands a sparse tensor. Stock kernels trust these indices, so each one is checked here."""
+    """Expands a sparse tensor. Its indices must be valid, as those in a `ModelFile` are."""
     order, block_map = sparsity.traversalOrder or [], sparsity.blockMap or []
     dimensions, rank = sparsity.dimMetadata or [], len(shape)
-    _require(rank > 0 and min(shape) > 0 and math.prod(shape) < 2**31, "shape")
-    _require(block_map == sorted(set(block_map) & set(range(rank))), "block map")
-    _require(
-        sorted(order[:rank]) + sorted(order[rank:]) == list(range(rank + len(block_map)))
-        and len(dimensions) == len(order),
-        "traversal order",
-    )
 
     # An axis is one of the tensor's own, counted in blocks, or the inside of a block.
     extents = list(shape)
     strides = [math.prod(shape[axis + 1 :]) for axis in range(rank)]
     for inner, axis in enumerate(block_map, rank):
         size = dimensions[order.index(inner)].denseSize
-        _require(size > 0 and shape[axis] % size == 0, "block size")
         extents.append(size)
         strides.append(strides[axis])
         extents[axis] //= size
@@ -80,19 +70,12 @@ def decode(shape: list[int], sparsity: Any, values: NDArray[Any]) -> NDArray[Any
     offsets = np.zeros(1, np.int64)
     for axis, dimension in zip(order, dimensions, strict=True):
         if dimension.format == schema.DimensionType.DENSE:
-            _require(dimension.denseSize == extents[axis], "dimension size")
             offsets = np.add.outer(offsets, np.arange(extents[axis]) * strides[axis]).ravel()
             continue
         segments, indices = _index_values(dimension.arraySegments), _index_values(dimension.arrayIndices)
-        _require(len(segments) == len(offsets) + 1, "segment count")
-        lengths = np.diff(segments)
-        _require(segments[0] == 0 and segments[-1] == len(indices) and lengths.min(initial=0) >= 0, "segment")
-        _require(((indices >= 0) & (indices < extents[axis])).all(), "index")
-        offsets = np.repeat(offsets, lengths) + indices * strides[axis]
-    _require(len(values) == len(offsets), "value count")
-    _require(len(np.unique(offsets)) == len(offsets), "index, given twice")
+        offsets = np.repeat(offsets, np.diff(segments)) + indices[: segments[-1]] * strides[axis]
     dense = np.zeros(math.prod(shape), values.dtype)
-    dense[offsets] = values
+    dense[offsets] = values[: len(offsets)]
     return dense.reshape(shape)
 
 
@@ -117,16 +100,10 @@ def _index_vector(indices: NDArray[Any]) -> tuple[int, Any]:
 
 
 def _index_values(vector: Any) -> NDArray[np.int64]:
-    _require(vector is not None and vector.values is not None, "index array")
-    return np.asarray(vector.values, np.int64)
+    return np.asarray([] if vector is None or vector.values is None else vector.values, np.int64)
 
 
 def _dense_dimension(size: int) -> Any:
     dimension = schema.DimensionMetadataT()
     dimension.format, dimension.denseSize = schema.DimensionType.DENSE, size
     return dimension
-
-
-def _require(valid: Any, what: str) -> None:
-    if not valid:
-        raise TfsparseError(f"bad {what}")

@@ -1,0 +1,87 @@
+"""Why a model is as fast as it is: what the delegate does with each layer, and how long that takes."""
+
+import os
+from collections.abc import Sequence
+from typing import TypedDict
+
+from typing_extensions import Unpack
+
+from tfsparse.benchmark import cpu_name, time_in_turns
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame, litert_errors
+from tfsparse.inspection.page import write_page
+from tfsparse.inspection.profile import Profile, Trial
+from tfsparse.inspection.results import Inspection, Layer, WhatIf
+from tfsparse.inspection.what_if import prune
+from tfsparse.logs import quiet_logs
+from tfsparse.model_files import read_model
+
+__all__ = ["Inspection", "Layer", "WhatIf", "examine", "inspect", "write_page"]
+
+_SECONDS = 1.0
+
+
+class Options(TypedDict, total=False):
+    shape: Sequence[int] | None
+    """For the first input. Without it, an open height or width is 224."""
+    what_if: float | None
+    """Prune a copy to this sparsity first, in the layers that `Pruning` would."""
+    block_size: int
+    """For `what_if`."""
+    dynamic_sigma: float | str | None
+    """The delegate's option. With `images` it defaults to the file's own values, or else to 3."""
+    images: Sequence[str | os.PathLike[str]]
+    """Image files and folders to run on, in place of random values."""
+
+
+def inspect(path: str | os.PathLike[str], runs: int = 20, **options: Unpack[Options]) -> list[Layer]:
+    """Runs the model on one thread. Operators that only prepare weights or shapes are left out."""
+    with blame(path), litert_errors(), quiet_logs():
+        return _profile(path, runs, **options)[0].layers
+
+
+def examine(path: str | os.PathLike[str], runs: int = 20, **options: Unpack[Options]) -> Inspection:
+    """`inspect`'s layers, and the whole model timed in turns with stock LiteRT."""
+    with blame(path), litert_errors(), quiet_logs():
+        profile, original, pruned_layers = _profile(path, runs, **options)
+        trial, sparsity = profile.trial, options.get("what_if")
+        engines = {"ours": trial.ours(profile.content), "stock": trial.stock(original)}
+        if sparsity is not None:
+            engines["original"] = trial.ours(original)
+        times = time_in_turns({name: engine.invoke for name, engine in engines.items()}, _SECONDS)
+    block_size = options.get("block_size", 1)
+    return Inspection(
+        model=os.fspath(path),
+        shape=tuple(trial.shape),
+        cpu=cpu_name(),
+        isa=profile.isa,
+        size_bytes=len(profile.content),
+        tfsparse=times["ours"],
+        litert=times["stock"],
+        speedup=times["stock"].median_ms / times["ours"].median_ms,
+        what_if=None
+        if sparsity is None
+        else WhatIf(sparsity, block_size, pruned_layers, len(original), times["original"]),
+        layers=profile.layers,
+        patterns=profile.patterns,
+    )
+
+
+def _profile(
+    path: str | os.PathLike[str],
+    runs: int,
+    *,
+    shape: Sequence[int] | None = None,
+    what_if: float | None = None,
+    block_size: int = 1,
+    dynamic_sigma: float | str | None = None,
+    images: Sequence[str | os.PathLike[str]] = (),
+) -> tuple[Profile, bytes, int]:
+    """Also returns the file as it is, and how many of its layers were pruned."""
+    if runs < 1:
+        raise TfsparseError(f"runs must be at least 1, got {runs}")
+    if what_if is None and block_size != 1:
+        raise TfsparseError("a block size is only for what-if")
+    original = read_model(path)
+    content, pruned_layers = (original, 0) if what_if is None else prune(original, what_if, block_size)
+    return Profile(content, Trial(content, shape, dynamic_sigma, images), runs), original, pruned_layers

@@ -1,0 +1,88 @@
+"""An inspection as one HTML page that loads nothing else and runs no script."""
+
+import base64
+import io
+import os
+from html import escape
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from tfsparse.files import write_atomically
+from tfsparse.inspection.results import Inspection, Layer
+from tfsparse.terminal import dimensions, layer_name, percent, printable
+
+_CORNER = 64  # A larger filter is cropped, since shrinking it would hide its blocks.
+_ZOOM = 3
+
+
+def write_page(inspection: Inspection, path: str | os.PathLike[str]) -> None:
+    layers, reasons = inspection.layers, inspection.reasons()
+    longest = max((ms or 0 for layer in layers for ms in (layer.spent_ms, layer.stock_ms)), default=0)
+    gated = any(layer.skipped is not None for layer in layers)
+    patterns = [
+        _figure(layer, inspection.patterns[layer.index])
+        for layer in layers
+        if layer.index in inspection.patterns
+    ]
+    page = Template(
+        resources.files("tfsparse.inspection").joinpath("page.html").read_text("utf-8")
+    ).substitute(
+        title=_text(Path(inspection.model).name),
+        summary="".join(f"<dt>{name}</dt><dd>{_text(value)}</dd>" for name, value in inspection.summary()),
+        reasons="".join(
+            f'<li id="reason-{number}">{_text(reason)}</li>' for reason, number in reasons.items()
+        ),
+        skipped='<th class="number">Skipped</th>' * gated,
+        rows="\n".join(_row(layer, longest, reasons, gated) for layer in layers),
+        patterns="\n".join(patterns) or "<p>No filter is sparse.</p>",
+        corner=_CORNER,
+    )
+    write_atomically(path, page.encode())
+
+
+def _row(layer: Layer, longest: float, reasons: dict[str, int], gated: bool) -> str:
+    if layer.delegated:
+        kernel = _text(layer.kernel)
+    else:
+        number = reasons[layer.reason]
+        kernel = f'<a href="#reason-{number}" title="{_text(layer.reason)}">stock, reason {number}</a>'
+    shares = [percent(layer.share), *([percent(layer.skipped)] if gated else [])]
+    bars = _bar(layer.spent_ms, longest, "ours" if layer.delegated else "left")
+    return (
+        f'<tr><td class="number">{layer.index}</td>'
+        f'<td class="name" title="{_text(layer.name)}">{_text(layer_name(layer.name))}'
+        f"<small>{layer.op} {dimensions(layer.shape)}</small></td>"
+        f'<td class="number">{percent(layer.sparsity)}</td><td class="number">{layer.block_size or ""}</td>'
+        f'<td>{kernel}</td><td class="bars">{bars}{_bar(layer.stock_ms, longest, "stock")}</td>'
+        + "".join(f'<td class="number">{share}</td>' for share in shares)
+        + "</tr>"
+    )
+
+
+def _bar(ms: float | None, longest: float, kind: str) -> str:
+    if not ms:
+        return "<div>&nbsp;</div>"
+    return f'<div><span class="{kind}" style="width: {82 * ms / longest:.1f}%"></span> {ms:.3f}</div>'
+
+
+def _figure(layer: Layer, pattern: NDArray[np.bool_]) -> str:
+    corner, png = pattern[:_CORNER, :_CORNER], io.BytesIO()
+    Image.fromarray(~corner).save(png, "PNG")
+    name, (height, width) = _text(layer_name(layer.name)), corner.shape
+    facts = f"{dimensions(pattern.shape)}, {percent(layer.sparsity)} zeros"
+    facts += f", blocks of {layer.block_size}" * (layer.block_size != 1)
+    return (
+        f'<figure><img alt="The non-zeros of {name}" width="{_ZOOM * width}" height="{_ZOOM * height}" '
+        f'src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+        f"<figcaption>{layer.index}. {name}<small>{facts}</small></figcaption></figure>"
+    )
+
+
+def _text(text: str) -> str:
+    """Names come from files, so nothing in one may be markup."""
+    return escape(printable(text))

@@ -1,0 +1,172 @@
+"""Runs a model in the delegate, and puts its report beside what the file says of each layer."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter as StockInterpreter
+from ai_edge_litert.interpreter import OpResolverType
+from numpy.typing import NDArray
+
+from tfsparse.benchmark import allocate, first_run
+from tfsparse.conversion import rewrite, sparse
+from tfsparse.conversion.check import typical_shape
+from tfsparse.conversion.flatbuffer import ModelFile, name_of
+from tfsparse.conversion.metadata import Metadata
+from tfsparse.datasets.folders import list_images
+from tfsparse.errors import TfsparseError
+from tfsparse.gating import storage
+from tfsparse.images import as_input, read_image, takes_images
+from tfsparse.inspection import stock
+from tfsparse.inspection.graph import computing_operators
+from tfsparse.inspection.results import Layer
+from tfsparse.interpreter import Interpreter
+from tfsparse.report import kernels_and_ms, op_name
+
+_DEFAULT_SIGMA = 3
+
+
+class Trial:
+    """The input and the options that every engine gets. Each interpreter that it makes has run once."""
+
+    def __init__(
+        self,
+        content: bytes,
+        shape: Sequence[int] | None,
+        dynamic_sigma: float | str | None,
+        images: Sequence[str | os.PathLike[str]],
+    ) -> None:
+        interpreter = Interpreter(model_content=content)
+        inputs = interpreter.get_input_details()
+        self.shape = shape or (typical_shape(inputs[0]) if inputs else [])
+        self._sigma, self._images = dynamic_sigma, list(_image_files(images))
+        if not self._images:
+            return
+        allocate(interpreter, self.shape)
+        self._input = interpreter.get_input_details()[0]
+        if not takes_images(self._input):
+            raise TfsparseError(f"its input is {list(self.shape)}, which is not an image")
+        file = ModelFile(content)
+        self._input_range = Metadata().over(file).input_range
+        if dynamic_sigma is None:
+            self._sigma = "model" if storage.read_sigmas(file, storage.IN_USE) else _DEFAULT_SIGMA
+
+    def ours(self, content: bytes, profile: bool = False) -> Interpreter:
+        options = {"dynamic_sigma": self._sigma, "profile": profile}
+        interpreter = Interpreter(model_content=content, delegate_options=options)
+        first_run(interpreter, self.shape, next(self._inputs(), None))
+        return interpreter
+
+    def stock(self, content: bytes, keep_tensors: bool = False) -> StockInterpreter:
+        plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        interpreter = StockInterpreter(
+            model_content=content,
+            experimental_preserve_all_tensors=keep_tensors,
+            experimental_op_resolver_type=plain if keep_tensors else OpResolverType.AUTO,
+        )
+        first_run(interpreter, self.shape, next(self._inputs(), None))
+        return interpreter
+
+    def report(self, content: bytes, runs: int) -> dict[str, Any]:
+        """The delegate's, but a step's time is the median of its warm runs, averaged over the images."""
+        interpreter, images = self.ours(content, profile=True), max(len(self._images), 1)
+        repeats, later_images = math.ceil(runs / images), self._inputs(start=1)
+        means = [_seconds(interpreter)]
+        for run in range(1, images * (repeats + 1)):
+            if run % (repeats + 1) == 0:
+                interpreter.set_tensor(self._input["index"], next(later_images))
+            interpreter.invoke()
+            means.append(_seconds(interpreter))
+        # The delegate keeps only a running mean, which one interruption would spoil.
+        times = np.diff(np.array(means) * np.arange(1, len(means) + 1)[:, None], axis=0, prepend=0)
+        warm = times.reshape(images, repeats + 1, len(means[0]))[:, 1:]
+        report = interpreter.delegate.report()
+        for step, seconds in zip(report["steps"], np.median(warm, axis=1).mean(axis=0).tolist(), strict=True):
+            step["seconds"] = seconds
+        return report
+
+    def _inputs(self, start: int = 0) -> Iterator[NDArray[Any]]:
+        for path in self._images[start:]:
+            yield as_input(read_image(path), self._input, self._input_range)
+
+
+class Profile:
+    """The layers of one file, and the patterns of its sparse filters."""
+
+    def __init__(self, content: bytes, trial: Trial, runs: int) -> None:
+        self.content, self.trial = content, trial
+        report = trial.report(content, runs)
+        self.isa: str = report["isa"]
+        file = ModelFile(content)
+        graph, operators = file.model.subgraphs[0], computing_operators(file)
+        stock_ms = stock.layer_times(file, operators, trial.stock(content, keep_tensors=True), runs)
+        rewrite.to_dense(file)
+        weights = {id(operator): found.weights for found in rewrite.filters(file) for operator in found.users}
+        verdicts = {verdict["index"]: verdict for verdict in report["operators"]}
+
+        self.patterns: dict[int, NDArray[np.bool_]] = {}
+        layers = []
+        for index, operator in operators.items():
+            verdict = verdicts.get(index, {"delegated": False, "reason": "the delegate did not see it"})
+            output, opcode = graph.tensors[operator.outputs[0]], file.opcode(operator)
+            kernel = weights.get(id(operator))
+            block_size = _block_size(kernel) if kernel is not None and opcode in rewrite.SPARSE_OPS else None
+            if kernel is not None and block_size:
+                self.patterns[index] = kernel.reshape(len(kernel), -1) != 0
+            kernels, ms = kernels_and_ms(report["steps"], index)
+            layer = Layer(
+                index=index,
+                op=op_name(opcode),
+                name=name_of(output),
+                shape=_declared_shape(output),
+                sparsity=None if kernel is None else float(np.mean(kernel == 0)),
+                block_size=block_size,
+                delegated=verdict["delegated"],
+                kernel=kernels or ("fused" if verdict["delegated"] else ""),
+                reason=verdict["reason"],
+                ms=ms,
+                stock_ms=stock_ms.get(index),
+                skipped=verdict.get("skipped"),
+            )
+            layers.append(layer)
+        total = sum(layer.spent_ms or 0 for layer in layers)
+        self.layers = [
+            dataclasses.replace(layer, share=layer.spent_ms / total) if layer.spent_ms else layer
+            for layer in layers
+        ]
+
+
+def _seconds(interpreter: Interpreter) -> list[float]:
+    return [step["seconds"] for step in interpreter.delegate.report()["steps"]]
+
+
+def _image_files(images: Sequence[str | os.PathLike[str]]) -> Iterator[Path]:
+    for path in map(Path, [images] if isinstance(images, str | os.PathLike) else images):
+        if path.is_dir():
+            if not (found := list_images(path)[0]):
+                raise TfsparseError(f"{path} holds no images")
+            yield from found
+        else:
+            yield path
+
+
+def _declared_shape(tensor: Any) -> tuple[int | None, ...]:
+    sizes = tensor.shapeSignature or tensor.shape or []
+    return tuple(size if size >= 0 else None if axis else 1 for axis, size in enumerate(sizes))
+
+
+def _block_size(weights: NDArray[Any]) -> int | None:
+    """The largest block size at which the blocks that hold any weight are all but full."""
+    live = weights != 0
+    if live.mean() > 0.9:
+        return None
+    return max(
+        size
+        for size in sparse.BLOCK_SIZES
+        if len(live) % size == 0
+        and 0.95 * size * live.reshape(len(live) // size, size, -1).any(axis=1).sum() <= live.sum()
+    )
