@@ -4,46 +4,39 @@
 namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
+constexpr int kTalliedTogether = 4;  // Channels.
+
 TFSPARSE_INLINE Vec magnitude(Vec x) { return (Vec)((IVec)x & INT32_MAX); }
 
-// Lane i of the result is the sum of the lanes of vector i.
-template <int N = kLanes>
-TFSPARSE_INLINE Vec sum_each(Vec* vectors) {
-  if constexpr (N > 1) {
-    TFSPARSE_UNROLL
-    for (int i = 0; i < N; i += 2)
-      vectors[i / 2] = unzip<0>(vectors[i], vectors[i + 1]) + unzip<1>(vectors[i], vectors[i + 1]);
-    return sum_each<N / 2>(vectors);
-  }
-  return vectors[0];
-}
+// Halves the lanes of a and of b, by adding neighbours.
+TFSPARSE_INLINE Vec fold(Vec a, Vec b) { return unzip<0>(a, b) + unzip<1>(a, b); }
 
 }  // namespace
 
 void tally(const int& stripe, const Work& work) {
-  constexpr int kTogether = 4;  // Channels, which hide each other's latency.
-  const View from = work.in[0];
-  const int last = work.channel_end - 1;
-  for (int first = work.channel_begin; first <= last; first += kLanes) {
-    float* to = plane(work.out, work.begin / stripe) + first;
-    for (int begin = work.begin; begin < work.end; begin += stripe, to += work.out.stride) {
-      const int pixels = smaller(stripe, work.end - begin), whole = round_down(pixels - 1);
-      const Mask tail = within(iota(), pixels - whole);
-      Vec totals[kLanes];
-      TFSPARSE_UNROLL
-      for (int group = 0; group < kLanes; group += kTogether) {
-        const float* in[kTogether];
+  const View from = work.in[0], to = work.out;
+  const int last = work.channel_end - 1, end = work.end, length = stripe;
+  float* const first_row = plane(to, work.begin / length);
+  for (int first = work.channel_begin; first <= last; first += kTalliedTogether) {
+    const float* in[kTalliedTogether];
+    TFSPARSE_UNROLL
+    for (int c = 0; c < kTalliedTogether; ++c) in[c] = plane(from, smaller(first + c, last));
+    float* row = first_row + first;
+    for (int begin = work.begin; begin < end; begin += length, row += to.stride) {
+      const int pixels = smaller(length, end - begin), whole = round_down(pixels - 1);
+      Vec totals[kTalliedTogether] = {};
+      for (ptrdiff_t i = begin; i < begin + whole; i += kLanes) {
         TFSPARSE_UNROLL
-        for (int c = 0; c < kTogether; ++c) {
-          in[c] = plane(from, smaller(first + group + c, last)) + begin;
-          totals[group + c] = keep(tail, magnitude(load(in[c] + whole)));
-        }
-        for (ptrdiff_t i = 0; i < whole; i += kLanes) {
-          TFSPARSE_UNROLL
-          for (int c = 0; c < kTogether; ++c) totals[group + c] += magnitude(load(in[c] + i));
-        }
+        for (int c = 0; c < kTalliedTogether; ++c) totals[c] += magnitude(load(in[c] + i));
       }
-      store(to, sum_each(totals));
+      const Mask tail = within(iota(), pixels - whole);
+      TFSPARSE_UNROLL
+      for (int c = 0; c < kTalliedTogether; ++c)
+        totals[c] = add_where(tail, totals[c], magnitude(load(in[c] + begin + whole)));
+      Vec sums = fold(fold(totals[0], totals[1]), fold(totals[2], totals[3]));
+      TFSPARSE_UNROLL
+      for (int lanes = kLanes; lanes > kTalliedTogether; lanes /= 2) sums = fold(sums, sums);
+      __builtin_memcpy(row, &sums, sizeof(float[kTalliedTogether]));
     }
   }
 }
