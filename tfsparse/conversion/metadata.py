@@ -1,4 +1,4 @@
-"""Class labels and the input range, kept as JSON in the model's metadata entry "tfsparse"."""
+"""A model's metadata entries. Class labels and the input range are JSON in the one called "tfsparse"."""
 
 import json
 import math
@@ -11,6 +11,17 @@ from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.errors import TfsparseError
 
 _ENTRY = b"tfsparse"
+
+
+def read_entry(file: ModelFile, name: bytes) -> bytes | None:
+    return next((file.data(entry) for entry in file.model.metadata if entry.name == name), None)
+
+
+def write_entry(file: ModelFile, name: bytes, content: bytes) -> None:
+    entry = schema.MetadataT()
+    entry.name = name
+    file.set_data(entry, content)
+    file.model.metadata = [other for other in file.model.metadata if other.name != name] + [entry]
 
 
 @dataclass(frozen=True)
@@ -31,18 +42,15 @@ class Metadata:
 
     def over(self, file: ModelFile) -> "Metadata":
         """These fields, with the file's own in place of those that are None."""
-        stored = next((file.data(entry) for entry in file.model.metadata if entry.name == _ENTRY), b"{}")
+        stored = read_entry(file, _ENTRY)
         try:
-            return Metadata(**json.loads(stored) | self._given())
+            return Metadata(**json.loads(b"{}" if stored is None else stored) | self._given())
         except (TypeError, ValueError) as error:
             raise TfsparseError(f"bad tfsparse metadata: {error}") from error
 
     def write(self, file: ModelFile) -> None:
         if self._given():
-            entry = schema.MetadataT()
-            entry.name = _ENTRY
-            file.set_data(entry, json.dumps(self._given()).encode())
-            file.model.metadata = [other for other in file.model.metadata if other.name != _ENTRY] + [entry]
+            write_entry(file, _ENTRY, json.dumps(self._given()).encode())
 
     def _given(self) -> dict[str, list[str] | list[float]]:
         given: dict[str, list[str] | list[float]] = {}

@@ -1,0 +1,161 @@
+"""Accuracy against time as more channels are skipped, and the fastest setting within a budget."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from tfsparse.benchmark import cpu_name
+from tfsparse.conversion.flatbuffer import ModelFile
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame, litert_errors, write_atomically
+from tfsparse.gating import search, storage
+from tfsparse.gating.storage import Sigmas
+from tfsparse.gating.trials import Outcome, Trials
+from tfsparse.logs import quiet_logs
+from tfsparse.model_files import read_model
+
+Progress = Callable[[str, float, str], None]
+"""Takes the stage, the share of it that is done, and a note."""
+
+_POINTS = 16
+_SECONDS_PER_POINT = 0.2
+_LEAST_SPEEDUP = 1.02  # Less could be noise, and is not worth a change in results.
+
+
+@dataclass(frozen=True)
+class Point:
+    """One setting of the gates. The reference is no gate, or the gates that the model was trained with."""
+
+    sigmas: Sigmas
+    """For `dynamic_sigma`."""
+    accuracy: float | None
+    """The share of the images that it gets right. None without labels."""
+    loss: float
+    """Points of accuracy below the reference. Without labels, the percentage of answers that differ."""
+    margin: float
+    """One standard error of `loss`."""
+    skipped: float
+    """The share of the convolutions' multiply-adds."""
+    ms: float
+    speedup: float
+    """Over the same file without the option. The delegate then leaves a dense model to the stock kernels."""
+    gate_speedup: float
+    """Over the delegate's own kernels without a gate: the part of `speedup` that comes from skipping."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    path: Path
+    cpu: str
+    chosen: Point
+    curve: tuple[Point, ...]
+
+
+def curve(
+    path: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    *,
+    most_images: int = 1000,
+    labels: Sequence[str] | None = None,
+    input_range: tuple[float, float] | None = None,
+    progress: Progress | None = None,
+) -> list[Point]:
+    """Ever bolder settings, measured on a folder's images and one thread. The first has no gate.
+
+    Args:
+        path: An image classifier's .tflite file.
+        folder: Class folders, or images without labels. The model should not have been trained on them.
+        most_images: How many to use. They are held in memory.
+        labels: Class names, in place of the model's own. With neither, the folders are taken in sorted order.
+        input_range: The input values for black and white, in place of the model's own.
+        progress: Called as the work goes on.
+    """
+    if most_images < 1:
+        raise TfsparseError(f"most_images must be at least 1, got {most_images}")
+    tell = progress or (lambda *_: None)
+    with blame(path):
+        trained = storage.read_sigmas(ModelFile(read_model(path)), storage.TRAINED)
+    trials = Trials(path, folder, most_images, labels=labels, input_range=input_range)
+    with blame(path), litert_errors(), quiet_logs():
+        reference = trained or trials.off
+        outcomes = {sigmas: trials.run(sigmas) for sigmas in dict.fromkeys([trials.off, reference])}
+        trials.distrust_labels_near_chance(outcomes[reference])
+        if (_accuracy(outcomes[trials.off], trials) or 0) > (_accuracy(outcomes[reference], trials) or 0):
+            del outcomes[reference]
+            reference = trials.off
+        settings = search.settings(
+            trials, reference, _POINTS, lambda done: tell("Trying each layer", done, "")
+        )
+        for number, sigmas in enumerate(settings):
+            outcomes[sigmas] = trials.run(sigmas)
+            tell("Trying them together", (number + 1) / len(settings), f"{len(trials.images)} images")
+        own_ms, *times = trials.milliseconds(list(outcomes), _SECONDS_PER_POINT * len(outcomes))
+    return [
+        Point(
+            sigmas,
+            _accuracy(outcome, trials),
+            *_loss(outcome, outcomes[reference], trials),
+            outcome.skipped,
+            ms,
+            times[0] / ms,
+            own_ms / ms,
+        )
+        for (sigmas, outcome), ms in zip(outcomes.items(), times, strict=True)
+    ]
+
+
+def calibrate(
+    path: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    budget: float = 1.0,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    most_images: int = 1000,
+    labels: Sequence[str] | None = None,
+    input_range: tuple[float, float] | None = None,
+    progress: Progress | None = None,
+) -> Calibration:
+    """Stores the fastest setting that loses at most `budget` points, for `dynamic_sigma="model"`.
+
+    It goes into the metadata of `out`, by default the file itself. The other arguments are those of `curve`.
+    """
+    if not 0 <= budget <= 100:
+        raise TfsparseError(f"budget must be 0 to 100 points, got {budget}")
+    with blame(path):
+        file = ModelFile(read_model(path))
+    points = curve(
+        path, folder, most_images=most_images, labels=labels, input_range=input_range, progress=progress
+    )
+    chosen = choose(points, budget)
+    storage.write_sigmas(file, storage.IN_USE, chosen.sigmas)
+    write_atomically(out or path, file.serialize())
+    return Calibration(Path(out or path), cpu_name(), chosen, tuple(points))
+
+
+def choose(points: Sequence[Point], budget: float) -> Point:
+    """The fastest before the first gated point that may be over budget. A later one could be just lucky."""
+
+    def fits(point: Point) -> bool:
+        return point.loss + point.margin <= budget
+
+    ungated, *gated = points
+    allowed = [ungated] * fits(ungated) + list(takewhile(fits, gated))
+    fastest = min(allowed, key=lambda point: point.ms)
+    return fastest if allowed[0].ms >= _LEAST_SPEEDUP * fastest.ms else allowed[0]
+
+
+def _accuracy(outcome: Outcome, trials: Trials) -> float | None:
+    return None if trials.labels is None else float(np.mean(outcome.predictions == trials.labels))
+
+
+def _loss(outcome: Outcome, reference: Outcome, trials: Trials) -> tuple[float, float]:
+    """In points, with its standard error. That counts one more change, as a few images may show none."""
+    truth = reference.predictions if trials.labels is None else trials.labels
+    lost = (reference.predictions == truth).astype(int) - (outcome.predictions == truth)
+    doubt = outcome.divergence(reference) > 1e-7  # Below that is rounding.
+    return 100 * float(lost.mean()), 100 * math.sqrt(np.count_nonzero(lost) + doubt) / len(lost)

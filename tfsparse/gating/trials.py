@@ -1,0 +1,171 @@
+"""Runs a classifier on a folder's images with one setting of the gates after another."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfsparse.benchmark import time_in_turns
+from tfsparse.classify import Classifier
+from tfsparse.conversion.flatbuffer import ModelFile
+from tfsparse.datasets.folders import list_images
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame
+from tfsparse.gating.storage import Sigmas, convolutions
+from tfsparse.interpreter import Interpreter
+from tfsparse.model_files import read_model
+
+Floats = NDArray[np.float64]
+_TIMED_IMAGES = 16
+
+
+@dataclass(frozen=True)
+class Outcome:
+    probabilities: Floats
+    """By image and class."""
+    shares: Floats
+    """Of the multiply-adds skipped in each CONV_2D after the first. NaN where the delegate has no gate."""
+    skipped: float
+    """The same, of all the convolutions together."""
+
+    @property
+    def predictions(self) -> NDArray[np.intp]:
+        return np.asarray(self.probabilities.argmax(axis=1))
+
+    def divergence(self, reference: "Outcome") -> float:
+        """The mean Kullback-Leibler divergence. Unlike accuracy, it needs few images and no labels."""
+        p, q = (np.maximum(outcome.probabilities, 1e-12) for outcome in (reference, self))
+        return max(float(np.mean(np.sum(p * np.log(p / q), axis=1))), 0.0)
+
+
+class Trials:
+    """Holds at most `most_images`, evenly spread. `preprocessing` goes to `Classifier`."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        folder: str | os.PathLike[str],
+        most_images: int,
+        **preprocessing: Any,
+    ) -> None:
+        with blame(path):
+            self._content = read_model(path)
+            self._convolutions = convolutions(ModelFile(self._content))
+        classifier = Classifier(path, **preprocessing)
+        with blame(folder):
+            paths, classes, names = list_images(Path(folder))
+            if not paths:
+                raise TfsparseError("found no images")
+        chosen = spread(len(paths), most_images)
+        self.images = [classifier.prepare(paths[index]) for index in chosen]
+        self.off: Sigmas = (None,) * (len(self._convolutions) - 1)
+        self.labels: NDArray[np.intp] | None = None
+        count = classifier.scores(self.images[0]).size
+        if count < 2:
+            raise TfsparseError(f"{path}: calibration needs a score for each of two or more classes")
+        if classes is not None:
+            with blame(folder):
+                self.labels = _class_numbers(names, classifier.labels, count)[classes][chosen]
+
+    def run(self, sigmas: Sigmas, most_images: int | None = None) -> Outcome:
+        interpreter, infer = self._load(sigmas)
+        chosen = spread(len(self.images), most_images or len(self.images))
+        scores = np.array([infer(self.images[index]) for index in chosen], float)
+        if not np.isfinite(scores).all():
+            raise TfsparseError("its outputs are not finite")
+        if scores.min() < 0 or not np.allclose(scores.sum(axis=1), 1, atol=0.01):
+            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+        report = interpreter.delegate.report()
+        skipped = {operator["index"]: operator["skipped"] for operator in report["operators"]}
+        shares = np.array([skipped[index] for index in self._convolutions], float)
+        flops = _by_operator(report, "flops")[self._convolutions]
+        overall = float(np.nansum(shares * flops) / max(flops.sum(), 1))
+        return Outcome(scores / scores.sum(axis=1, keepdims=True), shares[1:], overall)
+
+    def distrust_labels_near_chance(self, outcome: Outcome) -> None:
+        """Any setting would keep an accuracy that is no better than guessing."""
+        chance = 1 / outcome.probabilities.shape[1]
+        if (
+            self.labels is not None
+            and (accuracy := np.mean(outcome.predictions == self.labels)) < chance + 0.1
+        ):
+            message = f"the model gets only {accuracy:.0%} of the class folders right, so they are ignored"
+            warnings.warn(message, stacklevel=2)
+            self.labels = None
+
+    def layer_seconds(self, settings: Sequence[Sigmas]) -> Floats:
+        """By setting and gated convolution: the median time from the end of the convolution before.
+
+        That takes in what a gate costs the layers that feed it. The settings take turns.
+        """
+        loaded = [self._load(sigmas, profile=1, take="all") for sigmas in settings]
+        totals = np.zeros((2 * _TIMED_IMAGES, len(settings), len(self._convolutions)))
+        for turn, image in zip(range(0, len(totals), 2), cycle(self._timed_images())):
+            for number, (interpreter, infer) in enumerate(loaded):
+                for run in (turn, turn + 1):  # The first refills the caches.
+                    infer(image)
+                    means = _by_operator(interpreter.delegate.report(), "seconds")
+                    totals[run, number] = (run + 1) * np.cumsum(means)[self._convolutions]
+        return np.asarray(np.median(np.diff(totals[1::2] - totals[::2]), axis=0))
+
+    def milliseconds(self, settings: Sequence[Sigmas], seconds: float) -> list[float]:
+        """Median times, in turns and on changing images: all in the delegate ungated, then each setting."""
+
+        def call(sigmas: Sigmas, take: str) -> Callable[[], object]:
+            (_, infer), images = self._load(sigmas, take=take), cycle(self._timed_images())
+            return lambda: infer(next(images))
+
+        calls = [call(self.off, "all"), *(call(sigmas, "faster") for sigmas in settings)]
+        timings = time_in_turns({str(number): call for number, call in enumerate(calls)}, seconds)
+        return [timing.median_ms for timing in timings.values()]
+
+    def _timed_images(self) -> list[NDArray[Any]]:
+        return [self.images[index] for index in spread(len(self.images), _TIMED_IMAGES)]
+
+    def _load(self, sigmas: Sigmas, **options: object) -> tuple[Interpreter, Callable[[NDArray[Any]], Any]]:
+        interpreter = Interpreter(
+            model_content=self._content, delegate_options={"dynamic_sigma": sigmas, **options}
+        )
+        source, result = (
+            interpreter.get_input_details()[0]["index"],
+            interpreter.get_output_details()[0]["index"],
+        )
+        interpreter.resize_tensor_input(source, self.images[0].shape)
+        interpreter.allocate_tensors()
+
+        def infer(image: NDArray[Any]) -> Any:
+            interpreter.set_tensor(source, image)
+            interpreter.invoke()
+            return interpreter.get_tensor(result)[0].ravel()
+
+        return interpreter, infer
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced indices, which therefore reach every class folder."""
+    return [int(index) for index in np.linspace(0, count - 1, min(count, most)).round()]
+
+
+def _by_operator(report: dict[str, Any], key: str) -> Floats:
+    totals = np.zeros(len(report["operators"]))
+    for step in report["steps"]:
+        totals[step["operator"]] += step[key]
+    return totals
+
+
+def _class_numbers(names: Sequence[str], labels: Sequence[str] | None, count: int) -> NDArray[np.intp]:
+    """The model's class for each class folder."""
+    if labels is None and len(names) != count:
+        raise TfsparseError(
+            f"it has {len(names)} class folders, but the model has {count} classes and no labels"
+        )
+    labels = list(labels or names)
+    if unknown := [name for name in names if name not in labels]:
+        raise TfsparseError(f"class folder {unknown[0]!r} is none of the model's labels")
+    return np.array([labels.index(name) for name in names])
