@@ -14,8 +14,9 @@ from typing_extensions import Unpack
 
 from tfsparse.architectures import ARCHITECTURES, Options
 from tfsparse.errors import TfsparseError
+from tfsparse.extras import require
 from tfsparse.files import blame, first_line
-from tfsparse.frameworks import keras, require
+from tfsparse.frameworks import keras
 
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 _FILE_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".keras")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from tfsparse.datasets.examples import Example, Source, digest
 from tfsparse.errors import TfsparseError
@@ -34,11 +34,6 @@ def image_shape(images: NDArray[Any]) -> tuple[int, ...]:
 
 def to_image(pixels: NDArray[np.uint8]) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-
-
-def fit_image(image: Image.Image, height: int, width: int, channels: int) -> NDArray[np.uint8]:
-    image = image.convert("L" if channels == 1 else "RGB")
-    return np.atleast_3d(np.asarray(ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)))
 
 
 def _examples(images: NDArray[Any], classes: NDArray[Any]) -> list[Example]:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfsparse.datasets.arrays import fit_image, to_image
+from tfsparse.datasets.arrays import to_image
 from tfsparse.datasets.augmentation import AUGMENTATIONS
 from tfsparse.datasets.examples import Source
 from tfsparse.datasets.shutdown import stops_at_exit
 from tfsparse.errors import TfsparseError
+from tfsparse.images import fit_image
 
 MEMORY = 2 * 2**30
 _CHUNK = 32

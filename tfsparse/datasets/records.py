@@ -14,7 +14,7 @@ from tfsparse.datasets.examples import Example, Source, digest
 from tfsparse.errors import TfsparseError
 from tfsparse.extras import require
 from tfsparse.files import blame, first_line
-from tfsparse.images import read_image as decode_image
+from tfsparse.images import decode_image
 
 _HEADER, _FOOTER = 12, 4
 """The bytes around each record: its length and two checksums."""

@@ -36,7 +36,5 @@ def _drain() -> None:
     _exiting.set()
     while _running or _called.is_set():
         _called.clear()
-        for _ in range(
-            _QUIET_TICKS
-        ):  # Each waking gives a starved thread another chance.
+        for _ in range(_QUIET_TICKS):  # Each waking gives a starved thread another chance.
             time.sleep(_TICK_SECONDS)

@@ -1,0 +1,83 @@
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file, save_file
+
+import tfsparse
+from tfsparse import TfsparseError
+from tfsparse.classify import Classifier
+from tfsparse.pretrained import pretrained
+
+V2 = "timm/mobilenetv2_100.ra_in1k"
+PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "photos" / "evaluation"
+
+
+@pytest.fixture(scope="module")
+def tensors():
+    return load_file(hf_hub_download(V2, "model.safetensors"))
+
+
+@pytest.mark.skipif(not PHOTOS.exists(), reason="needs the ImageNet photos beside the checkout")
+@pytest.mark.parametrize(
+    ("name", "every", "least"), [(V2, 1, 0.834), ("timm/efficientnet_b0.ra_in1k", 5, 0.8)]
+)
+def test_accuracy_of_the_exported_file_in_the_delegate(tmp_path, name, every, least):
+    path = tfsparse.export(pretrained(name), tmp_path / "model.tflite", input_range=(-1, 1)).path
+    classify = Classifier(path, delegate_options={"take": "all"})
+    right = [classify(photo)[0].index == int(photo.stem) for photo in sorted(PHOTOS.glob("*.jpg"))[::every]]
+    assert np.mean(right) >= least
+    report = classify.interpreter.delegate.report()
+    assert all(operator["delegated"] for operator in report["operators"])
+    assert report["steps"][0]["kernel"].startswith("stem")
+
+
+def test_a_local_file_for_grey_images_and_new_classes(tmp_path, tensors):
+    save_file(tensors, tmp_path / "weights.safetensors")
+    model = pretrained(tmp_path / "weights.safetensors", (9, 9, 1), 5, "mobilenet_v2", 1.0)
+    assert model.output_shape == (None, 5)
+
+    # What timm computes, away from the padding.
+    grey = np.random.default_rng(0).random((9, 9, 1))
+    normalised = (grey - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    windows = np.lib.stride_tricks.sliding_window_view(normalised, (3, 3), axis=(0, 1))[1::2, 1::2]
+    centred = np.einsum("yxihw,oihw->yxo", windows, tensors["conv_stem.weight"]) - tensors["bn1.running_mean"]
+    expected = (
+        centred / np.sqrt(tensors["bn1.running_var"] + 1e-5) * tensors["bn1.weight"] + tensors["bn1.bias"]
+    )
+    stem = keras.Model(model.input, model.get_layer("stem_norm").output)
+    np.testing.assert_allclose(stem(2 * grey[None] - 1)[0, 1:-1, 1:-1], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, {"architecture": "efficientnet_b0"}, "holds mobilenet_v2 at width 1, not efficientnet_b0"),
+        ({}, {"width": 1.4}, "not mobilenet_v2 at width 1.4"),
+        ({"conv_head.weight": None}, {}, "not timm's weights for MobileNetV2"),
+        ({"bn1.bias": None}, {}, "lacks the tensor bn1.bias"),
+        ({"bn1.bias": np.zeros(8)}, {}, r"bn1.bias of shape \(8,\) does not fit"),
+    ],
+)
+def test_weights_that_do_not_fit(tmp_path, tensors, changes, options, message):
+    changed = {name: value for name, value in (tensors | changes).items() if value is not None}
+    save_file(changed, tmp_path / "model.safetensors")
+    with pytest.raises(TfsparseError, match=f"{tmp_path}: .*{message}"):
+        pretrained(tmp_path, (32, 32, 3), **options)
+
+
+def test_wrong_files(tmp_path, tensors):
+    path = tmp_path / "model.safetensors"
+    with pytest.raises(TfsparseError, match=r"model\.safetensors: [Nn]o such file"):
+        pretrained(path)
+    save_file(tensors, path)
+    config = {"architecture": "tf_mobilenetv2", "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(TfsparseError, match="tf_mobilenetv2 is not one of"):
+        pretrained(path)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(TfsparseError, match="not a safetensors file"):
+        pretrained(path)
