@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,11 +66,6 @@ class _Loop:
         self.first = int(self.optimizer.iterations.numpy())
         self._check_workers(self.first, "do they share the run's folder?")
         self.pruner = Pruner(model, stage)
-        self.predict = tf.function(
-            lambda images: self.objective.forward(run.as_input(images), False)[0],
-            [tf.TensorSpec((None, *run.data.input_shape))],
-            autograph=False,
-        )
 
     def train(self) -> None:
         run, stage = self.run, self.stage
@@ -87,14 +83,12 @@ class _Loop:
             self.optimizer.learning_rate.assign(rate)
             figures = step_on(next(batches)).numpy()
             self.pruner.after_step()
-            if not np.isfinite(figures).all():
-                raise TfsparseError(
-                    f"{self.name}: the loss is {figures[0]} at step {done}: lower learning_rate"
-                )
+            self._require_finite([figures], done)
             recent = figures if recent is None else 0.9 * recent + 0.1 * figures
             if not run.devices.is_chief:
                 continue
             if done == self.steps or time.monotonic() - saved >= run.checkpoint_seconds:
+                self._require_finite(self.model.get_weights(), done)
                 save_checkpoint(run.checkpoint(self.name), self.state)
                 saved = time.monotonic()
             scalars = {}
@@ -129,10 +123,22 @@ class _Loop:
 
         return devices.strategy.reduce("MEAN", devices.strategy.run(on_replica, batch), axis=None)
 
+    @cached_property
+    def _predict(self) -> Any:
+        def predict(images: Any) -> Any:
+            return self.objective.forward(self.run.as_input(images), False)[0]
+
+        spec = tf.TensorSpec((None, *self.run.data.input_shape))
+        return tf.function(predict, autograph=False).get_concrete_function(spec)
+
     def _validate(self) -> float:
         data = self.run.data
-        right = sum(np.sum(np.argmax(self.predict(x), -1) == y.numpy()) for x, y in data.validation(32))
+        right = sum(np.sum(np.argmax(self._predict(x), -1) == y.numpy()) for x, y in data.validation(32))
         return float(right / data.validation_size)
+
+    def _require_finite(self, arrays: list[Any], step: int) -> None:
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise TfsparseError(f"{self.name}: training has diverged by step {step}: lower learning_rate")
 
     def _check_workers(self, step: int, hint: str) -> None:
         """Every worker must be at the same step, with the same zeros."""

@@ -24,9 +24,11 @@ class Network(Table):
     input_range: Annotated[list[float], Field(min_length=2, max_length=2)] = [-1.0, 1.0]
 
     @model_validator(mode="after")
-    def _names_a_model(self) -> "Network":
+    def _is_a_model(self) -> "Network":
         if self.architecture is None and self.weights is None:
             raise ValueError("give an architecture or weights")
+        if self.input_range[0] >= self.input_range[1]:
+            raise ValueError("input_range must be the value for black, then a higher one for white")
         return self
 
 
