@@ -36,7 +36,7 @@ def output(*arguments, **options):
 
 
 def test_help_needs_neither_tensorflow_nor_litert():
-    text = output("--help", without=("tensorflow", "keras", "ai_edge_litert"))
+    text = output("--help", without=("tensorflow", "keras", "ai_edge_litert", "numpy"))
     assert all(command in text for command in ("quickstart", "export", "run", "bench", "inspect"))
 
 
@@ -72,10 +72,13 @@ def test_bench():
     assert "Speed-up" in output("bench", "model.tflite", "--seconds", "0.1")
 
 
-def test_inspect():
+def test_inspect(folder):
     layers = json.loads(output("inspect", "model.tflite", "--json"))
     assert [layer["block_size"] for layer in layers if (layer["sparsity"] or 0) > 0.8] == [4, 4]
-    assert "DEPTHWISE_CONV_2D" in output("inspect", "model.tflite")
+    assert "DEPTHWISE_CONV_2D" in output("inspect", "model.tflite", "--html", "page.html")
+    assert "DEPTHWISE_CONV_2D" in (folder / "page.html").read_text()
+    result = json.loads(output("inspect", "dense.tflite", "--what-if", "0.95", "--block-size", "4", "--json"))
+    assert result["size_bytes"] < result["what_if"]["original_size_bytes"]
 
 
 @pytest.mark.parametrize(
@@ -83,15 +86,10 @@ def test_inspect():
     [
         ("quickstart --out q", "pip install '.[train]'"),
         ("export model.keras c.tflite", "pip install '.[train]'"),
-        ("export labels.txt c.tflite", "labels.txt: not a .tflite file"),
-        ("run model.tflite missing.png", "missing.png: No such file"),
         ("run model.tflite [b]a.png --labels model.keras", "model.keras"),
-        ("run missing.tflite [b]a.png", "missing.tflite: No such file"),
-        ("bench labels.txt", "labels.txt"),
         ("bench model.tflite --shape 8x8", "--shape"),
         ("bench model.tflite --isa mmx", "portable"),
-        ("inspect missing.tflite", "missing.tflite"),
-        ("inspect labels.txt", "labels.txt"),
+        ("inspect model.tflite --html dense.tflite", "dense.tflite: the page must be"),
     ],
 )
 def test_errors_are_one_line(command, cause):

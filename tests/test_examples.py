@@ -93,7 +93,8 @@ def test_page(page, request, tmp_path, monkeypatch):
     model = keras.saving.load_model("model.keras")
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     images, labels = images_and_labels()
-    names = dict(tfsparse=tfsparse, np=np, keras=keras, tf=tf, model=model, images=images, labels=labels)
+    names = {"tfsparse": tfsparse, "np": np, "keras": keras, "tf": tf}
+    names |= {"model": model, "images": images, "labels": labels}
     for kind, step in steps:
         if kind == "python":
             exec(compile(step, f"an example in {page.name}", "exec"), names)

@@ -59,6 +59,9 @@ BAD_MODELS = {
     "segments": (serialise(partial(faulty, fault="segments_fall", reader="CONV_2D")), "run backwards"),
     "data": (spoilt(lambda g, _: setattr(g.main.tensors[1], "shape", [4, 3])), "shape [4, 3] but holds 32"),
     "densify": (spoilt(lambda _, sparse: sparse.shape.__setitem__(3, 9)), "expands shape [8, 1, 1, 9] to"),
+    "dequantize": (spoilt(lambda g, _: setattr(g.main.tensors[15], "shape", [8, 9, 1, 8])), "expands shape"),
+    "channels": (serialise(wrong_channels), "[8, 1, 1, 5] does not fit its input of shape [1, 4, 4, 3]"),
+    "omitted": (serialise(lambda g: g.op("ADD", g.input(4), None)), "its input 1 is missing"),
     "no densify": (serialise(read_without_densify), "without DENSIFY"),
     "tensor": (serialise(lambda g: g.op("RELU", g.input(1, 2**15, 2**15, 3))), "more than 1073741824"),
     "input": (serialise(lambda g: g.op("RELU", g.input(1, 2**13, 2**13, 3))), "limit of 134,217,728"),
@@ -82,15 +85,15 @@ def test_bad_model(cli, kind):
         Path(output).write_text("precious")
     others = [["bench", "bad.tflite", "--android"], ["calibrate", "bad.tflite", "."]]
     for arguments in [*(command(name, "bad.tflite") for name in COMMANDS), *others]:
-        if kind != "input" or not {"--what-if", "--android"} & set(arguments):  # They have other objections.
+        if kind != "input" or arguments not in [*others, command("what-if", "bad.tflite")]:
             assert_refused(cli(*arguments), "bad.tflite", cause)
     assert Path("out.tflite").read_text() == Path("out.html").read_text() == "precious"
     assert Path("bad.tflite").read_bytes() == content
 
 
-@pytest.mark.parametrize("name", ["export", "run", "bench", "inspect"])
-def test_channels_that_disagree(cli, name):
-    Path("bad.tflite").write_bytes(serialise(wrong_channels))
+@pytest.mark.parametrize("name", ["export", "bench", "inspect"])
+def test_shapes_that_only_litert_can_fault(cli, name):
+    Path("bad.tflite").write_bytes(serialise(lambda g: g.op("ADD", g.input(1, 3), g.normal(1, 5))))
     assert_refused(cli(*command(name, "bad.tflite")), "bad.tflite", "cannot run it")
 
 

@@ -13,7 +13,7 @@ COUNT = int(os.environ.get("MUTATIONS", 20))
 
 
 def mutated(content, seed):
-    """Most changed bytes break an offset. A changed field of a well-formed file gets as far as the kernels."""
+    """Most changed bytes break an offset. A changed field gets as far as the kernels."""
     choose = random.Random(seed)
     if choose.random() < 0.25:
         content = bytearray(content)

@@ -66,10 +66,13 @@ def _alone(file: ModelFile, operator: Any, whole: Interpreter, computed: set[int
     options = operator.builtinOptions or operator.builtinOptions2
     calls_graphs = any("ubgraph" in name for name in dir(options))
     alone = file.with_graphs([graph, *(copy.deepcopy(others) if calls_graphs else [])])
-    for index, tensor in zip(used, graph.tensors, strict=True):
-        if index not in inner and not tensor.isVariable and not file.data(tensor):
+    for index, tensor in zip(inputs, graph.tensors, strict=False):
+        if not tensor.isVariable and not file.data(tensor):
             values = whole.get_tensor(index)
             tensor.shape, tensor.shapeSignature = list(values.shape), None
             if index not in computed:
                 alone.set_data(tensor, values.tobytes())
+    for index in operator.outputs:
+        with suppress(ValueError):  # A loop does not fill an output that nothing reads.
+            graph.tensors[number[index]].shape = list(whole.get_tensor(index).shape)
     return alone.serialize(), sources
