@@ -3,6 +3,7 @@ PYTHON ?= python3
 PYTHON311 ?= python3.11
 VENV ?= .venv
 BUILD ?= build
+JOBS ?= 2
 
 BIN := $(VENV)/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
@@ -24,13 +25,13 @@ cmake_build = export PATH="$(abspath $(BIN)):$$PATH" MAKEFLAGS= \
 	&& cmake -S delegate -B $(BUILD)/$(1) -G Ninja --log-level=WARNING $(CMAKE_ARGS) $(2) \
 	&& cmake --build $(BUILD)/$(1)
 
-.PHONY: quickstart test lint bench arm64 test-sanitize test-asan test-tsan test-cross test-arm64 test-plain
+.PHONY: quickstart test lint bench arm64 test-sanitize test-asan test-tsan test-cross test-arm64 test-plain test-install
 
 quickstart: $(VENV)/installed
 	$(BIN)/tfsparse quickstart --out $(BUILD)/quickstart
 
 test: $(VENV)/installed
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check
@@ -74,12 +75,15 @@ test-plain: $(CORPUS)/saved
 	library=$$($(PLAIN)/bin/python -I -c 'import tfsparse; print(tfsparse.delegate_path())') \
 	&& $(PLAIN)/bin/python $(RUNNER) "$$library" $(CORPUS) portable
 
+test-install: $(VENV)/installed
+	$(BIN)/python tests/check_installs.py $(ARGS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: $(NATIVE_SOURCES) | $(BIN)/pip
 	@echo "Installing tfsparse and TensorFlow into $(VENV)"
-	$(BIN)/python $(PIP_INSTALL) --editable '.[train,test,lint]'
+	$(BIN)/python $(PIP_INSTALL) --editable '.[train,notebooks,test,lint]'
 	touch $@
 
 $(VENV)/installed-bench: pyproject.toml | $(VENV)/installed
