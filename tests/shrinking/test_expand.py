@@ -17,7 +17,7 @@ def model():
         layers.BatchNormalization(name="norm"),
         layers.ReLU(name="relu"),
         layers.Conv2D(16, 3, padding="same", dilation_rate=2, activation="relu", name="wide"),
-        layers.Conv2D(2, (1, 5), padding="same", activation="tanh", name="narrow"),
+        layers.Conv2D(2, (1, 5), padding="same", activation="tanh", kernel_regularizer="l2", name="narrow"),
         layers.Conv2D(3, 1, name="last"),
     ]
     return live(keras.Sequential(steps))

@@ -85,6 +85,16 @@ def test_the_model_is_left_alone_and_the_result_is_stock(k, tmp_path):
     np.testing.assert_array_equal(model(x), before)
 
 
+def test_blocks_whose_names_begin_alike_get_names_of_their_own():
+    def body(x):
+        for n in (1, 2):
+            x = layers.DepthwiseConv2D(3, activation="relu", name=f"unit_depthwise_{n}")(x)
+            x = layers.Conv2D(4, 1, name=f"unit_project_{n}")(x)
+        return x
+
+    assert names(shrink(network(body), [0, 1])) == ["unit_depthwise_1_merged", "unit_depthwise_2_merged"]
+
+
 def test_linearize_in_steps_is_linearize_at_once():
     model = three_blocks(shape=(None, None, 3))
     twice = tfsparse.linearize(tfsparse.linearize(model, [1]), [0, 1])
@@ -103,8 +113,11 @@ def test_keep_norms_leaves_the_last_norm_and_the_skip():
 
 
 def test_neighbours_without_a_relu6_between_them_stay_apart():
-    merged = shrink(three_blocks(), [0, 1], relu6=False)
-    assert names(merged) == ["stem", "block0_merged", "block1_merged", "block2_expand", "block2_project"]
+    model = network(lambda x: block(block(block(x, "a"), "b", 16), "c", 4))
+    expected = ["a_merged", "b_merged", "c_expand", "c_norm"]  # An output keeps its name.
+    assert names(shrink(model, [0, 1], relu6=False)) == expected
+    halfway = tfsparse.merge(tfsparse.linearize(model, [0, 1], relu6=False), keep_norms=True)
+    assert names(tfsparse.merge(halfway)) == expected
 
 
 @pytest.mark.parametrize(
@@ -198,6 +211,23 @@ def test_a_frozen_backbone_used_for_two_inputs_with_two_outputs():
     merged = shrink(model, range(4), x)
     assert names(merged) == ["a_merged", "b_merged"]
     assert [weight.path for weight in merged.trainable_weights] == ["score/kernel", "score/bias"]
+
+
+def test_opened_layers_train_as_they_did():
+    class Normalized(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.norm = layers.BatchNormalization()
+
+        def call(self, x, training=False):
+            return self.norm(x, training=training)
+
+    inner = network(layers.BatchNormalization())
+    model = network(lambda x: inner(Normalized()(x) ** 2, training=False))
+    opened, x = tfsparse.linearize(model, []), images(model)
+    assert kinds(opened).count("BatchNormalization") == 2
+    assert_close(np.asarray(opened(x, training=True)), np.asarray(model(x, training=True)))
+    assert_same_function(opened, model)
 
 
 def squeeze_excite(x):

@@ -76,6 +76,12 @@ def test_it_finds_the_block_that_needs_its_activations_and_resumes(model, tmp_pa
     assert chosen_blocks(resumed) == [0, 1]
 
 
+def test_costs_rank_the_first_scores(model):
+    search = search_model(model, 1, [0.4, 0.1, 0.2], costs=[8, 1, 0])
+    np.testing.assert_allclose(search.get_layer("block_scores").get_weights()[0], [1.1, 1.05, 1])
+    assert chosen_blocks(search) == [1, 2]
+
+
 def test_a_block_that_cannot_be_merged_counts_as_kept():
     def body(x):
         x = layers.Conv2D(4, 1)(layers.LayerNormalization()(layers.DepthwiseConv2D(1)(x)))

@@ -2,6 +2,7 @@
 
 from tfsparse.shrinking.blocks import Block, find_blocks
 from tfsparse.shrinking.expanding import expand
+from tfsparse.shrinking.fitting import measure_costs, refit
 from tfsparse.shrinking.linearizing import linearize
 from tfsparse.shrinking.merging import merge
 from tfsparse.shrinking.patterns import PATTERNS
@@ -15,9 +16,11 @@ __all__ = [
     "expand",
     "find_blocks",
     "linearize",
+    "measure_costs",
     "measure_savings",
     "merge",
     "read_savings",
+    "refit",
     "search_model",
     "with_searched_weights",
 ]

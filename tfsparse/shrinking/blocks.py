@@ -4,8 +4,9 @@ A block is a depthwise convolution with the next 1x1 convolution (the projection
 other block has that (the expansion), whatever lies between them, and a skip around them all.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
@@ -36,10 +37,7 @@ class BlockSteps:
     activations: list[list[Step]]
     """The steps of each, as one like `x * sigmoid(x)` has several. A filter's own is not among them."""
     reason: str
-
-    @property
-    def name(self) -> str:
-        return shared_name(self.filters)
+    name: str
 
     @property
     def activated_filters(self) -> list[Step]:
@@ -62,7 +60,10 @@ def blocks_in(graph: Graph) -> list[BlockSteps]:
         if step not in taken and (block := _block_around(graph, step, taken)):
             blocks.append(block)
             taken.update(block.steps)
-    return blocks
+    owners = Counter(name for name, _ in {(block.name, block.depthwise.name) for block in blocks})
+    return [
+        block if owners[block.name] == 1 else replace(block, name=block.filters[0].name) for block in blocks
+    ]
 
 
 def shared_name(steps: Sequence[Step]) -> str:
@@ -81,7 +82,7 @@ def _block_around(graph: Graph, depthwise: Step, taken: set[Step]) -> BlockSteps
     if not core or core[-1] in taken:
         return None
     projection = core[-1]
-    tail = _norms_after(graph, projection)
+    tail = norms_after(graph, projection)
     skip = graph.sole_consumer([projection, *tail][-1].outputs[0])
     if skip and (own_activation(projection) or role_of(skip) is not Role.ADD or len(skip.inputs) != 2):
         skip = None
@@ -101,7 +102,9 @@ def _block_around(graph: Graph, depthwise: Step, taken: set[Step]) -> BlockSteps
     links = list(_links(core))
     reason = _obstacle(graph, core, links, depthwise)
     filters = graph.in_order([core[0], depthwise, projection])
-    return BlockSteps(steps, filters, depthwise, [] if reason else _activations(links), reason)
+    return BlockSteps(
+        steps, filters, depthwise, [] if reason else _activations(links), reason, shared_name(filters)
+    )
 
 
 def _closed_block(step: Step) -> BlockSteps | None:
@@ -110,7 +113,7 @@ def _closed_block(step: Step) -> BlockSteps | None:
     if not any(hasattr(layer, "depth_multiplier") and len(layer.kernel_size) == 2 for layer in inside):
         return None
     reason = f"{step.name!r} is a custom, quantized or channels-first layer that cannot be followed"
-    return BlockSteps([step], [step], step, [], reason)
+    return BlockSteps([step], [step], step, [], reason, step.name)
 
 
 def _to_projection(graph: Graph, depthwise: Step) -> list[Step]:
@@ -164,7 +167,8 @@ def _from_expansion(graph: Graph, depthwise: Step, taken: set[Step]) -> list[Ste
     return []
 
 
-def _norms_after(graph: Graph, projection: Step) -> list[Step]:
+def norms_after(graph: Graph, projection: Step) -> list[Step]:
+    """The steps after it that only scale and shift each channel."""
     steps = [projection]
     while not own_activation(projection) and (step := graph.sole_consumer(steps[-1].outputs[0])):
         if role_of(step) not in _PER_CHANNEL:

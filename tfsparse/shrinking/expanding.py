@@ -9,7 +9,7 @@ import numpy as np
 from tfsparse.errors import TfsparseError
 from tfsparse.shrinking.graph import Graph, Step, with_weights
 from tfsparse.shrinking.linear import Array, bias_of, kernels_of
-from tfsparse.shrinking.roles import Role, role_of
+from tfsparse.shrinking.roles import Role, regularizers_of, role_of
 
 _PARTS = ("_linear_expand", "_linear_depthwise", "")
 """What follows the convolution's name in its block's. The last layer has its output, and so its name."""
@@ -70,6 +70,7 @@ def _block(graph: Graph, step: Step, expansion: int, keep_function: bool) -> lis
         for part in _PARTS
     )
     second |= {key: getattr(layer, key) for key in ("kernel_size", "strides", "padding", "dilation_rate")}
+    third |= regularizers_of(step)
     # Each of the first two keeps the variance of its input, so that the block starts like one convolution.
     spread = graph.keras.initializers.RandomNormal(stddev=(height * width) ** -0.5)
     block = [

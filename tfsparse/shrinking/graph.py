@@ -77,6 +77,10 @@ class Graph:
     def outputs(self) -> list[Value]:
         return list(tf.nest.flatten(self._outputs))
 
+    @property
+    def input_types(self) -> list[Any]:
+        return [spec.dtype for spec in tf.nest.flatten(self._specs)]
+
     def producer(self, value: Value) -> Step | None:
         return next((step for step in self.steps if value in step.outputs), None)
 
@@ -169,6 +173,8 @@ class Graph:
                 else:
                     layer, call = node.layer, (node.call_args, node.call_kwargs)
                 args, kwargs = tf.nest.map_structure(lambda x: values.get(id(x), x), call)
+                if kwargs.get("training", False) is None:  # Keras would take it for an order not to train.
+                    kwargs = {key: value for key, value in kwargs.items() if key != "training"}
                 if training is not None and _takes_training(layer):
                     kwargs = {**kwargs, "training": training}
                 used = [x for x in tf.nest.flatten((args, kwargs)) if isinstance(x, Value)]
@@ -189,7 +195,9 @@ class Graph:
             inputs, dict
         ):
             return model
-        modes = [{"training": None}, {"training": True}] if _takes_training(layer) else [{}]
+        modes: list[dict[str, Any]] = (
+            [{"training": None}, {"training": True}] if _takes_training(layer) else [{}]
+        )
         try:
             tensors = tf.nest.map_structure(lambda value: self.keras.Input(value.shape[1:]), inputs)
             models = [self.keras.Model(tensors, layer.call(tensors, **mode)) for mode in modes]

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ class OperatorTime(NamedTuple):
     ms: float
 
 
-def measure(models: Sequence[Any], shape: Sequence[int] | None) -> list[list[OperatorTime]]:
+def measure(models: Iterable[Any], shape: Sequence[int] | None) -> list[list[OperatorTime]]:
     """Runs the models in the delegate, in turns. Noise only adds time, so the lower quartile counts."""
     files = [convert(model, None, trust=False)[0] for model in models]
     with litert_errors():

@@ -160,6 +160,14 @@ def through(step: Step, inputs: Sequence[Linear]) -> Linear | None:
     return None
 
 
+def scale_and_shift(steps: Sequence[Step], channels: int) -> tuple[Array, Array]:
+    """What steps such as batch norms do together to each channel."""
+    linear: Any = Linear.identity((None, channels))
+    for step in steps:
+        linear = through(step, [linear])
+    return linear.kernel[0, 0], linear.bias
+
+
 def kernels_of(step: Step) -> list[Array]:
     """A filter's kernels as its layer stores them: two for a separable convolution."""
     layer = step.layer

@@ -76,6 +76,11 @@ def own_activation(step: Step) -> Any:
     return step.layer.activation
 
 
+def regularizers_of(step: Step) -> dict[str, Any]:
+    """A filter's, as settings for the layer that takes its place."""
+    return {key: getattr(step.layer, key, None) for key in ("kernel_regularizer", "bias_regularizer")}
+
+
 def is_depthwise(step: Step) -> bool:
     if role_of(step) is not Role.FILTER or step.kind == "Dense":
         return False

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfsparse.conversion.sparse import BLOCK_SIZES
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame
 from tfsparse.magnitude import magnitude_mask
+from tfsparse.pruning.plan import check_settings, plan
 from tfsparse.shrinking import layer_times
 from tfsparse.shrinking.blocks import Block, find_blocks
 from tfsparse.shrinking.graph import Graph
@@ -24,14 +24,19 @@ from tfsparse.shrinking.merging import merge
 
 
 def measure_savings(
-    model: Any, sparsity: float = 0.0, block_size: int = 1, *, shape: Sequence[int] | None = None
+    model: Any,
+    sparsity: float = 0.0,
+    block_size: int = 1,
+    *,
+    spread: float = 0.0,
+    shape: Sequence[int] | None = None,
 ) -> list[float]:
     """For each block, the ms that merging saves in the delegate on one thread here. It may be negative.
 
-    Both forms are timed with their convolutions pruned to `sparsity`. A block that cannot be merged saves 0.
+    Both forms are timed as `Pruning` would leave them. A block that cannot be merged saves 0.
     `shape` resizes the first input; without it, an open height or width is 224.
     """
-    before, after = _measure(_forms(model), sparsity, block_size, shape)
+    before, after = _measure(_forms(model), sparsity, block_size, spread, shape)
     return list(map(float, before - after))
 
 
@@ -42,6 +47,7 @@ def read_savings(
     *,
     sparsity: float = 0.0,
     block_size: int = 1,
+    spread: float = 0.0,
 ) -> list[float]:
     """Like `measure_savings`, from what `tfsparse bench --android --json` printed for the exported model.
 
@@ -53,7 +59,7 @@ def read_savings(
         shape, times = layer_times.read(path)
         before = forms[0].by_block(times)
     if merged is None:
-        here, merged_here = _measure(forms, sparsity, block_size, shape)
+        here, merged_here = _measure(forms, sparsity, block_size, spread, shape)
         return list(map(float, before * (1 - merged_here / np.where(here > 0, here, 1))))
     with blame(merged):
         merged_shape, times = layer_times.read(merged)
@@ -70,11 +76,11 @@ class _Form:
     model: Any
     blocks: list[list[Any]]
 
-    def prune(self, sparsity: float, block_size: int) -> None:
-        for layer in (x for block in self.blocks for x in block if type(x).__name__ == "Conv2D"):
-            kernel = layer.kernel.numpy()
-            if layer.groups == 1:
-                layer.kernel.assign(kernel * magnitude_mask(kernel, sparsity, block_size))
+    def prune(self, sparsity: float, block_size: int, spread: float) -> None:
+        self.model.trainable = True
+        for target in plan(self.model, sparsity, block_size, spread=spread):
+            kernel = target.kernel.numpy()
+            target.kernel.assign(kernel * magnitude_mask(kernel, target.sparsity, target.block_size))
 
     def by_block(self, times: Sequence[layer_times.OperatorTime]) -> NDArray[Any]:
         ms = layer_times.by_layer(times, self.model)
@@ -101,13 +107,12 @@ def _layers_of(block: Block, model: Any) -> list[Any]:
     ]
 
 
-def _measure(forms: list[_Form], sparsity: float, block_size: int, shape: Sequence[int] | None) -> list[Any]:
-    if not 0 <= sparsity < 1:
-        raise TfsparseError(f"sparsity must be at least 0 and below 1, not {sparsity}")
-    if block_size not in BLOCK_SIZES:
-        raise TfsparseError(f"block_size must be 1, 2 or 4, not {block_size}")
+def _measure(
+    forms: list[_Form], sparsity: float, block_size: int, spread: float, shape: Sequence[int] | None
+) -> list[Any]:
+    check_settings(sparsity, block_size, spread)
     for form in forms if sparsity else ():
-        form.prune(sparsity, block_size)
+        form.prune(sparsity, block_size, spread)
     times = layer_times.measure([form.model for form in forms], shape)
     with blame("the delegate's profile"):
         return [form.by_block(own) for form, own in zip(forms, times, strict=True)]

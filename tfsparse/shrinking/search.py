@@ -25,13 +25,8 @@ class BlockScores(keras.layers.Layer):
     def __init__(self, blocks: Sequence[int], keep: int, decays: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.blocks, self.keep, self.decays = tuple(blocks), keep, tuple(decays)
-        # A head start too small to matter, so that the first choice goes by time and not by position.
-        start = 1 - 1e-3 * np.array(decays) / (np.abs(decays).max() or 1)
         self.scores = self.add_weight(
-            shape=start.shape,
-            initializer=keras.initializers.Constant(start),
-            constraint="non_neg",
-            name="scores",
+            shape=(len(blocks),), initializer="ones", constraint="non_neg", name="scores"
         )
 
     def kept(self) -> Any:
@@ -68,13 +63,22 @@ class Switch(keras.layers.Layer):
         return {**super().get_config(), "index": self.index}
 
 
-def search_model(model: Any, keep: int, savings: Sequence[float], *, decay: float = 0.1) -> Any:
+def search_model(
+    model: Any,
+    keep: int,
+    savings: Sequence[float],
+    *,
+    costs: Sequence[float] | None = None,
+    decay: float = 0.1,
+) -> Any:
     """A copy of `model` that, as it trains, learns which `keep` blocks should keep their activations.
 
     Args:
         model: A trained Keras 3 model.
         keep: Counts the blocks that cannot be merged too.
         savings: The time that merging saves, for every block: see `measure_savings`.
+        costs: The harm that merging does, for every block: see `measure_costs`. Scores then start ranked by
+            saving over cost, 0.05 apart, and training refines that choice. Without them they start level.
         decay: The L1 weight on the score of the block whose saving is largest in size. The others' are in
             proportion, so a block that loses time by merging is pushed towards being kept.
     """
@@ -91,12 +95,15 @@ def search_model(model: Any, keep: int, savings: Sequence[float], *, decay: floa
         raise TfsparseError(f"keep must be from {fixed} to {len(blocks)} for {graph.name!r}, not {keep!r}")
     if np.shape(savings) != (len(blocks),) or not np.isfinite(savings).all():
         raise TfsparseError(f"savings must be {len(blocks)} numbers, one for each block")
+    if costs is not None and (np.shape(costs) != (len(blocks),) or not np.all(np.asarray(costs) >= 0)):
+        raise TfsparseError(f"costs must be {len(blocks)} numbers of at least 0, one for each block")
     if not 0 <= decay < np.inf:
         raise TfsparseError(f"decay must be zero or more, not {decay}")
 
     saved = np.asarray(savings, float)[free]
     decays = decay * saved / (np.abs(saved).max() or 1)
     scores = BlockScores(free, int(keep) - fixed, decays.tolist(), name=SCORES, dtype="float32")
+    scores.set_weights([_first_scores(saved, None if costs is None else np.asarray(costs, float)[free])])
     kept = Value((len(free),))
     graph.steps.insert(0, Step(scores, graph.inputs[:1], [kept], SCORES))
     for index, number in enumerate(free):
@@ -113,6 +120,12 @@ def search_model(model: Any, keep: int, savings: Sequence[float], *, decay: floa
             switch = Switch(index, name=f"{steps[-1].name}_switch", dtype=policy.name)
             graph.insert_after(steps[-1], switch, steps[0].inputs[0], kept)
     return graph.build()
+
+
+def _first_scores(savings: Any, costs: Any) -> Any:
+    """Without costs, the head start is too small to matter: it only makes the first choice go by time."""
+    merits, gap = (savings, 1e-4) if costs is None else (savings / (costs + 1e-9), 0.05)
+    return 1 + gap * np.argsort(np.argsort(-merits, kind="stable"))
 
 
 def chosen_blocks(search: Any) -> list[int]:
