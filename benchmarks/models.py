@@ -26,7 +26,8 @@ class Model:
     """`sparsity` is in per cent. With `resizable`, the file's input is (None, None, None, 3).
 
     With `padded`, it has the only form in which XNNPACK runs a network sparsely: a symmetric PAD
-    before each VALID convolution, in place of SAME padding.
+    before each VALID convolution, in place of SAME padding. A `pattern` is one of DepthShrinker's;
+    with `keep_first`, it leaves block 0 alone.
     """
 
     family: str
@@ -37,12 +38,16 @@ class Model:
     resizable: bool = False
     int8: bool = False
     padded: bool = False
+    pattern: str = ""
+    keep_first: bool = False
 
     @property
     def name(self) -> str:
         parts = [
             self.family,
             f"{round(100 * self.width):03}" if self.width != 1 else "",
+            self.pattern,
+            "keep0" if self.keep_first else "",
             str(self.sparsity or "dense"),
             f"b{self.block}" if self.block > 1 else "",
             "{}x{}".format(*self.size) if self.size != (224, 224) else "",
@@ -105,6 +110,11 @@ def _architecture(model: Model) -> Any:
         "resnet18": lambda: _resnet18(shape),
         "layer": lambda: Sequential([Input(shape), layers.Conv2D(512, 1, activation="relu")]),
     }[model.family]()
+    if model.pattern:
+        from tfsparse.shrinking import PATTERNS
+
+        blocks = [block for block in PATTERNS[model.pattern] if block or not model.keep_first]
+        network = tfsparse.merge(tfsparse.linearize(network, blocks), keep_norms=True)
     if model.padded:
         network = _with_explicit_padding(network)
     return _with_classifier(network.input, network.output) if own_top else network
