@@ -62,7 +62,11 @@ struct ShiftTables {
       for (size_t j = 0; j < x.plane.size(); ++j)
         taps.push_back({(y.plane[i] * x.unfolded.size + x.plane[j]) * channels, y.shift[i], x.shift[j]});
     for (int pixel = 0; pixel < width + kMaxTileVectors * lanes; ++pixel) column_of.push_back(pixel % width);
-    shifts = {taps.data(), channels, width, y.unfolded.out * width, column_of.data()};
+    const int rows = static_cast<int>(y.shift.size()),
+              step = rows > 1 ? (y.shift[1] - y.shift[0]) * width : 0;
+    const bool shares = y.unfolded.size == 1 && step > 0 && step % lanes == 0;
+    shifts = {taps.data(),      channels,          width, y.unfolded.out * width,
+              column_of.data(), shares ? rows : 0, step};
   }
 };
 
@@ -135,10 +139,15 @@ class Spmm {
 
   int vectors_in(int pixels) const { return one_pixel_ ? 0 : divide_up(pixels, machine_.kernels->lanes); }
 
+  Unfolding unfolding() const {
+    if (!window_.tables) return {window_.stem != nullptr, 0, 0};
+    const Shifts& shifts = window_.tables->shifts;
+    return {true, shifts.shared_rows, shifts.row_step / machine_.kernels->lanes};
+  }
+
   const SparseLayout& layout(int vectors) {
     const auto [entry, is_new] = layouts_.try_emplace(vectors);
-    if (is_new)
-      entry->second = choose_layout(*node_.filter, vectors, window_.tables || window_.stem, gated_, machine_);
+    if (is_new) entry->second = choose_layout(*node_.filter, vectors, unfolding(), gated_, machine_);
     return entry->second;
   }
 

@@ -33,7 +33,7 @@ double step_cycles(const SparseLayout& layout, double width, double missed, cons
 }
 
 // Sets the number of runs, and the cycles that go with it.
-SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors, bool unfolds,
+SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors, const Unfolding& unfolding,
                        const Machine& machine) {
   const int lanes = machine.kernels->lanes, tile = std::max(layout.vectors, 1), columns = filter.columns();
   const int tiles = divide_up(std::max(vectors, 1), tile), channels = layout.rows * layout.block;
@@ -42,19 +42,25 @@ SparseLayout with_cost(SparseLayout layout, const Constant& filter, int vectors,
   const double per_group =
       kPerGroup + channels * (0.5 + (kPerOutputVector + kPerOutputLine * lines_per_vector) * width);
   const double per_run = kPerRun + per_group * filter.rows() / channels;
-  const double fetching = columns * width * (unfolds ? kPerUnfoldedVector : lines_per_vector);
+  const double fetching = columns * width * (unfolding.happens ? kPerUnfoldedVector : lines_per_vector);
   const size_t column_bytes = sizeof(float) * (layout.vectors ? round_up(tile * lanes, 16) : 1);
   const double cached_columns = kL1Share * machine.caches.l1 / column_bytes;
 
   // Either every run fits in L1, or one run fewer nearly does, or the arithmetic hides loading from L2.
   const int fitting = static_cast<int>(std::ceil(columns / cached_columns));
-  const int fewest = divide_up(columns, unfolds ? kMaxUnfoldedFloats / (tile * lanes) : UINT16_MAX);
+  const int fewest = divide_up(columns, unfolding.happens ? kMaxUnfoldedFloats / (tile * lanes) : UINT16_MAX);
   layout.cycles = INFINITY;
-  for (int runs : {fitting, fitting - 1, fewest}) {
+  for (int runs : {fitting, fitting - 1, fewest, unfolding.shared_rows}) {
     runs = std::max(runs, fewest);
     const double missed = std::clamp(1.5 * (1 - cached_columns * runs / columns), 0.0, 1.0);
-    const double cycles =
+    double cycles =
         tiles * (steps * step_cycles(layout, width, missed, *machine.kernels) + runs * per_run + fetching);
+    if (runs == unfolding.shared_rows) {
+      // One run is unfolded, for the band and the rows around it. Sums wait in L2, and end tiles are cut.
+      const double around = (runs - 1) * unfolding.row_step / width;
+      cycles += fetching * ((tiles + around) / runs - tiles) +
+                (runs - 1) * (per_run + vectors * filter.rows() * lines_per_vector * kPerOutputLine);
+    }
     if (cycles < layout.cycles) layout.runs = runs, layout.cycles = cycles;
   }
   return layout;
@@ -125,7 +131,7 @@ std::vector<Piece> longest_first(const std::vector<Piece>& pieces) {
 
 }  // namespace
 
-SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, bool gated,
+SparseLayout choose_layout(const Constant& filter, int vectors, const Unfolding& unfolding, bool gated,
                            const Machine& machine) {
   const bool dense = gated && block_pays(filter, kDenseBlock) &&
                      kDenseBlock * filter.occupied_blocks(kDenseBlock) > 0.97 * elements(filter.shape());
@@ -133,7 +139,7 @@ SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, bo
   best.cycles = INFINITY;
   const auto consider = [&](int block, int rows, int tile) {
     const SparseLayout layout =
-        with_cost({block, rows, tile, 0, 0, dense}, filter, vectors, unfolds, machine);
+        with_cost({block, rows, tile, 0, 0, dense}, filter, vectors, unfolding, machine);
     if (layout.cycles < best.cycles) best = layout;
   };
   for (int block = dense ? kDenseBlock : 1; block <= 4 && block_pays(filter, block); block *= 2) {

@@ -22,9 +22,14 @@ struct SparseLayout {
   bool dense = false;  // As in SpmmParams.
 };
 
+struct Unfolding {
+  bool happens;               // Whether the kernel builds its inputs, one run at a time.
+  int shared_rows, row_step;  // As in Shifts, but in vectors.
+};
+
 // The fastest layout for bands of so many vectors; 0 stands for planes of one pixel.
-// A kernel that `unfolds` builds its inputs one run at a time. Only a `gated` layout is ever dense.
-SparseLayout choose_layout(const Constant& filter, int vectors, bool unfolds, bool gated,
+// Only a `gated` layout is ever dense.
+SparseLayout choose_layout(const Constant& filter, int vectors, const Unfolding& unfolding, bool gated,
                            const Machine& machine);
 
 // The filter with each block of rows as one row, which has `block` values per column.

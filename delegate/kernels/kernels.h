@@ -68,6 +68,9 @@ struct Shifts {
   const Tap* taps;
   int channels, width, in_pixels;
   const int32_t* column_of;  // Of pixels 0 to width, and a tile more.
+  // If each row of taps sees what the row above it sees, whole vectors further on: the number of rows, and
+  // that distance in pixels. Otherwise 0. With one run per row, the rows then share one unfolded tile.
+  int shared_rows, row_step;
 };
 
 // For the usual first layer: 3x3 at stride 2, straight from interleaved RGB.

@@ -210,6 +210,17 @@ TFSPARSE_INLINE View in_place(const SparseRun& run, const Work& work, int pixel,
   return in;
 }
 
+// Calls body(pixel, vectors) for the fewest tiles, as equal as can be, that cover so many vectors.
+template <class Body>
+TFSPARSE_INLINE void each_tile(int pixel, int vectors, int widest, Body body) {
+  for (int tiles = (vectors + widest - 1) / widest; tiles > 0; --tiles) {
+    const int width = (vectors + tiles - 1) / tiles;
+    body(pixel, width);
+    pixel += width * kLanes;
+    vectors -= width;
+  }
+}
+
 // Builds the tile's inputs in L1, so that the unfolded image never exists.
 template <bool kLive>
 __attribute__((noinline)) void unfold_and_multiply(Tile kernel, const SpmmParams& params,
@@ -220,6 +231,24 @@ __attribute__((noinline)) void unfold_and_multiply(Tile kernel, const SpmmParams
                       ? unfold_stem(*params.stem, run, work.in[0].data, pixel, vectors, unfolded)
                       : unfold_shifts<kLive>(*params.shifts, run, work.in[0], pixel, vectors, unfolded);
   kernel(params, run, in, work, pixel);
+}
+
+// Each run is a row of taps. What the first row sees from one pixel, the second sees from the pixel above it,
+// and so on, so one unfolded tile serves them all. Every output still gets its runs in order.
+template <bool kLive>
+__attribute__((noinline)) void multiply_sharing(Tile (*kernel_of)(int), const SpmmParams& params,
+                                                const SparseRun* runs, const Work& work) {
+  alignas(64) float unfolded[kMaxUnfoldedFloats];
+  const int begin = round_down(work.begin), end = round_up(work.end), step = params.shifts->row_step;
+  const int vectors = (end - begin + (params.runs - 1) * step) / kLanes;
+  each_tile(begin, vectors, params.vectors, [&](int pixel, int width) TFSPARSE_LAMBDA {
+    const View in = unfold_shifts<kLive>(*params.shifts, runs[0], work.in[0], pixel, width, unfolded);
+    for (int i = 0; i < params.runs; ++i, pixel -= step) {
+      const int from = larger(pixel, begin), to = smaller(pixel + width * kLanes, end);
+      if (from < to)
+        kernel_of((to - from) / kLanes)(params, runs[i], {in.data + (from - pixel), in.stride}, work, from);
+    }
+  });
 }
 
 template <int B, int R, bool kLive = false, bool kListed = false>
@@ -237,21 +266,21 @@ void multiply(const SpmmParams& params, const Work& work) {
     }
   }
   constexpr int kWidest = kTarget.widest_tile(B, R);
-  int pixel = round_down(work.begin);
-  int vectors = (round_up(work.end) - pixel) / kLanes;
-  for (int tiles = (vectors + params.vectors - 1) / params.vectors; tiles > 0; --tiles) {
-    const int width = (vectors + tiles - 1) / tiles;
-    const Tile kernel =
-        tile_of<B, R, kListed>(width, std::make_integer_sequence<int, (kWidest > 1 ? kWidest : 1)>{});
+  const auto kernel_of = [](int width) {
+    return tile_of<B, R, kListed>(width, std::make_integer_sequence<int, (kWidest > 1 ? kWidest : 1)>{});
+  };
+  if (params.shifts && params.runs == params.shifts->shared_rows)
+    return multiply_sharing<kLive>(kernel_of, params, runs, work);
+  const int begin = round_down(work.begin), vectors = (round_up(work.end) - begin) / kLanes;
+  each_tile(begin, vectors, params.vectors, [&](int pixel, int width) TFSPARSE_LAMBDA {
+    const Tile kernel = kernel_of(width);
     for (int i = 0; i < params.runs; ++i) {
       if (params.shifts || params.stem)
         unfold_and_multiply<kLive>(kernel, params, runs[i], work, pixel, width);
       else
         kernel(params, runs[i], in_place<kLive>(runs[i], work, pixel, width * kLanes), work, pixel);
     }
-    pixel += width * kLanes;
-    vectors -= width;
-  }
+  });
 }
 
 }  // namespace

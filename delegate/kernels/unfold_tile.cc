@@ -3,8 +3,69 @@
 
 namespace tfsparse::TFSPARSE_TARGET {
 
+namespace {
+
+// Whether three taps are a pixel's left neighbour, the pixel and its right neighbour in one plane.
+bool are_neighbours(const Shifts::Tap* taps) {
+  for (int k = 0; k < 3; ++k)
+    if (taps[k].x != k - 1 || taps[k].y != taps->y || taps[k].first_channel != taps->first_channel)
+      return false;
+  return true;
+}
+
+// Goes a channel at a time, so that it reads and writes whole runs of cache lines, and makes the three taps
+// of a row from one set of loads. It needs a mask for each vector, so it pays only where masks are free.
+template <int T>
+void unfold_by_channel(const Shifts& shifts, const SparseRun& run, View in, int pixel, float* to) {
+  constexpr ptrdiff_t kStride = T * kLanes;
+  const int32_t* const x = shifts.column_of + pixel % shifts.width;
+  const int channels = shifts.channels;
+  for (int column = run.first_column, end = column + run.columns; column < end;) {
+    const Shifts::Tap* const tap = &shifts.taps[column / channels];
+    const int channel = column % channels, count = smaller(channels - channel, end - column);
+    const int above = pixel + tap->y * shifts.width;
+    const bool whole_row = channel == 0 && end - column >= 3 * channels && are_neighbours(tap);
+    const int taps = whole_row ? 3 : 1;
+    Mask inside[3][T];
+    for (int k = 0; k < taps; ++k)
+      for (int t = 0; t < T; ++t)
+        inside[k][t] = within(load<IVec>(x + t * kLanes) + tap[k].x, shifts.width) &
+                       within(iota() + (above + t * kLanes), shifts.in_pixels);
+
+    const float* from = plane(in, tap->first_channel + channel) + above + tap->x;
+    for (int n = 0; n < count; ++n, from += in.stride, to += kStride) {
+      if (!whole_row) {
+        TFSPARSE_UNROLL
+        for (int t = 0; t < T; ++t) store(to + t * kLanes, keep(inside[0][t], load(from + t * kLanes)));
+        continue;
+      }
+      Vec before = splat(from[0]), middle = load(from + 1);
+      TFSPARSE_UNROLL
+      for (int t = 0; t < T; ++t) {
+        const float* const next = from + 1 + (t + 1) * kLanes;
+        const Vec after = t + 1 < T ? load(next) : splat(*next);
+        const Vec shifted[3] = {slide<kLanes - 1>(before, middle), middle, slide<1>(middle, after)};
+        TFSPARSE_UNROLL
+        for (int k = 0; k < 3; ++k)
+          store(to + k * channels * kStride + t * kLanes, keep(fetch(inside[k][t]), shifted[k]));
+        before = middle, middle = after;
+      }
+    }
+    to += (taps - 1) * count * kStride;
+    column += taps * count;
+  }
+}
+
+}  // namespace
+
 template <bool kLive>
 View unfold_shifts(const Shifts& shifts, const SparseRun& run, View in, int pixel, int vectors, float* tile) {
+  if constexpr (kMasksAreFree && !kLive) {
+    unrolled<kMaxTileVectors>([&](auto t) TFSPARSE_LAMBDA {
+      if (vectors == t + 1) unfold_by_channel<t + 1>(shifts, run, in, pixel, tile);
+    });
+    return {tile, vectors * kLanes};
+  }
   const int32_t* const x = shifts.column_of + pixel % shifts.width;
   const ptrdiff_t stride = vectors * kLanes;
   float* to = tile;

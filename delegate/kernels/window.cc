@@ -94,9 +94,41 @@ void depthwise_any(const WindowParams& params, const Work& work) { slide_window<
 void max_pool(const WindowParams& params, const Work& work) { slide_window<Largest>(params, work); }
 void average_pool(const WindowParams& params, const Work& work) { slide_window<Average>(params, work); }
 
+namespace {
+
+// Unfolding at a stride and size of 2 across: a row at a time, from the left, with both phases from one load.
+// The surplus lanes of a row land on the next, which is written later.
+void deal_in_pairs(const WindowParams& params, const Work& work) {
+  const Axis h = params.x, v = params.y;
+  const int top = work.begin / h.out * v.stride - v.before;
+  const ptrdiff_t begin = work.begin, end = work.end, apart = params.multiplier * work.out.stride;
+  for (int channel = work.channel_begin; channel < work.channel_end; ++channel) {
+    const float* const in = plane(work.in[0], channel);
+    float* const out = plane(work.out, channel);
+    for (ptrdiff_t pixel = begin, first_row = top; pixel < end; pixel += h.out, first_row += v.stride) {
+      for (int ky = 0; ky < v.size; ++ky) {
+        const ptrdiff_t row = first_row + ky * v.dilation;
+        const bool seen = static_cast<size_t>(row) < static_cast<size_t>(v.in);
+        float* const even = out + 2 * ky * apart + pixel;
+        for (int x = 0; x < h.out; x += kLanes) {
+          const IVec columns = (iota() + x) * 2;
+          const Vec low = seen ? load(in + row * h.in + 2 * x) : Vec{};
+          const Vec high = seen ? load(in + row * h.in + 2 * x + kLanes) : Vec{};
+          store_up_to(even + x, keep(within(columns, h.in), unzip<0>(low, high)), end - pixel - x);
+          store_up_to(even + apart + x, keep(within(columns + 1, h.in), unzip<1>(low, high)),
+                      end - pixel - x);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
 // `multiplier` is the number of input channels here, and the work's channels are those of the input.
 void unfold(const WindowParams& params, const Work& work) {
   const Axis h = params.x, v = params.y;
+  if (h.size == 2 && h.stride == 2 && h.dilation == 1 && h.before == 0) return deal_in_pairs(params, work);
   const int top = work.begin / h.out * v.stride - v.before;
   const ptrdiff_t begin = work.begin, end = work.end;
   with_stride(h.stride, [&](auto s) TFSPARSE_LAMBDA {

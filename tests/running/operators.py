@@ -78,6 +78,14 @@ def conv(g, size, stride, padding):
     ]
 
 
+@for_each([16, 48], [(3, 3), (5, 5), (3, 1)], [1, 2], PADDINGS)
+def conv_with_rows_of_whole_vectors(g, width, size, dilation, padding):
+    """Deep enough for the rows of taps to be runs of their own, and so to share one unfolded tile."""
+    x, window = g.input(1, 21, width, 20), {"dilation": dilation, "padding": padding}
+    added = g.binary("ADD", x, g.conv(x, 20, size, csr(), dilation=dilation), activation="RELU6")
+    return [added, g.conv(x, 4, size, **window), g.conv(x, 8, size, csr(block=4), **window)]
+
+
 @for_each([(2, 2), (1, 3), (5, 5)], [1, 2], PADDINGS)
 def dilated(g, dilation, stride, padding):
     x, window = g.input(1, 13, 22, 4), {"dilation": dilation, "stride": stride, "padding": padding}
