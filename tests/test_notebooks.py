@@ -25,4 +25,5 @@ def test_notebook(path, tmp_path):
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     nbformat.write(notebook, tmp_path / path.name)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output for output in outputs if ":tensorflow:" in output.get("text", "")]
     assert any({"image/png", "text/html"} & set(output.get("data", {})) for output in outputs)

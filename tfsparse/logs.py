@@ -37,6 +37,10 @@ def quiet_logs() -> Iterator[None]:
         held = undo.enter_context(tempfile.TemporaryFile())
         undo.callback(_pass_on, held)
         undo.enter_context(_diverted(held))
+        # In a notebook, Python's logs go round the descriptor. absl must be the one to create its logger.
+        for name in {"tensorflow", "absl"} & set(logging.root.manager.loggerDict):
+            logging.getLogger(name).addFilter(_is_error)
+            undo.callback(logging.getLogger(name).removeFilter, _is_error)
         yield
 
 
@@ -73,6 +77,10 @@ def _diverted(target: IO[Any]) -> Iterator[None]:
     finally:
         os.dup2(kept, 2)
         os.close(kept)
+
+
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
 
 
 def _pass_on(held: IO[bytes]) -> None:
