@@ -6,7 +6,7 @@ namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
 // Whether three taps are a pixel's left neighbour, the pixel and its right neighbour in one plane.
-bool are_neighbours(const Shifts::Tap* taps) {
+[[maybe_unused]] bool are_neighbours(const Shifts::Tap* taps) {
   for (int k = 0; k < 3; ++k)
     if (taps[k].x != k - 1 || taps[k].y != taps->y || taps[k].first_channel != taps->first_channel)
       return false;

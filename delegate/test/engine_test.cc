@@ -47,17 +47,19 @@ struct Network {
     return graph.add_node(node);
   }
 
-  explicit Network(const Shape& input) {
+  Network(const Shape& input, std::optional<double> sigma) {
     graph.inputs = {graph.add_tensor({input, nullptr})};
     int x = convolve(Kind::kConv, graph.inputs[0], {32, 3, 3, 3}, 2, 1);
     for (const int stride : {1, 2, 1, 2, 2, 1}) {
       int y = convolve(Kind::kConv, x, {192, 1, 1, 32}, 1, 0.2);
       y = convolve(Kind::kDepthwise, y, {1, 3, 3, 192}, stride, 1);
-      y = convolve(Kind::kConv, y, {32, 1, 1, 192}, 1, 0.2);
+      y = convolve(Kind::kConv, y, {32, 1, 1, 192}, 1, stride == 1 ? 0.2 : 1);
       x = stride == 1 ? graph.add_node(make_node(Kind::kBinary, {x, y})) : y;
     }
     graph.outputs = {
         convolve(Kind::kConv, graph.add_node(make_node(Kind::kMean, {x})), {5000, 1, 1, 32}, 1, 1)};
+    for (size_t i = 1; i < graph.nodes.size(); ++i)
+      if (graph.nodes[i].kind == Kind::kConv) graph.nodes[i].sigma = sigma, graph.nodes[i].source = i;
   }
 };
 
@@ -67,8 +69,9 @@ void test_pool_runs_each_job_once(int threads) {
     if (round % 500 == 0)
       std::this_thread::sleep_for(std::chrono::milliseconds(5));  // The workers fall asleep.
     pool.wake();
-    std::vector<int> done(round % (threads + 1));
-    pool.run(round % (threads + 1), [&](int job) { ++done[job]; });
+    const uint8_t jobs = round % (threads + 1);
+    std::vector<int> done(jobs);
+    pool.run(jobs, [&](int job) { ++done[job]; });
     require(done == std::vector<int>(done.size(), 1), "jobs ran ", done, " times");
   }
 }
@@ -86,9 +89,9 @@ void test_pool_uses_its_workers() {
   require(met == 2, "two jobs never ran at the same time");
 }
 
-void test_engine(const Kernels* kernels) {
+void test_engine(const Kernels* kernels, std::optional<double> sigma) {
   const Shape shape{2, 61, 47, 3};
-  const Network network(shape);
+  const Network network(shape, sigma);
   const std::vector<float> image = random_values(elements(shape), 1);
   std::vector<float> expected;
   for (const int threads : {1, 2, 3}) {
@@ -103,6 +106,7 @@ void test_engine(const Kernels* kernels) {
       require(before > 0, "allocations are not being counted");
       for (int run = 0; run < 2; ++run) engine.run(&input, &output);
       require(allocations == before, "running made ", allocations - before, " allocations");
+      require(!sigma || engine.skipped(3) > 0, "the first projection skipped nothing");
       if (expected.empty()) expected = result;
       require(result[0] != result[result.size() / 2], "the output does not depend on the input");
       require(result == expected, kernels->name, ": the result differs with ", threads,
@@ -117,7 +121,9 @@ void test_engine(const Kernels* kernels) {
 int main() try {
   for (const int threads : {1, 2, 5}) tfsparse::test_pool_runs_each_job_once(threads);
   tfsparse::test_pool_uses_its_workers();
-  for (const tfsparse::Kernels* kernels : tfsparse::usable_kernels()) tfsparse::test_engine(kernels);
+  for (const tfsparse::Kernels* kernels : tfsparse::usable_kernels())
+    for (const std::optional<double> sigma : {std::optional<double>(), {0.3}, {1.5}})
+      tfsparse::test_engine(kernels, sigma);
   std::puts("engine_test: ok");
 } catch (const tfsparse::Error& error) {
   std::fprintf(stderr, "engine_test: %s\n", error.what());
