@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tfsparse.datasets import arrays, folders, records, tensorflow_datasets
@@ -45,10 +46,9 @@ def open_data(
         memory: The bytes of decoded images to keep. The rest are decoded at each use.
         progress: Is told the stage, the share of it that is done, and a note.
     """
-    height, width = (size, size) if isinstance(size, int) else size
     with blame(source):
         found = _find(source).with_validation(validation_share, split_seed)
-    return Data(found, (height, width, channels), memory, progress)
+    return Data(found, _shape(size, channels), memory, progress)
 
 
 def from_arrays(
@@ -65,10 +65,13 @@ def from_arrays(
     `labels` names the classes. The other arguments are `open_data`'s, but `size` defaults to the images'.
     """
     found = arrays.read(train, validation, labels).with_validation(validation_share, split_seed)
-    height, width, channels = arrays.image_shape(train[0])
-    if size is not None:
-        height, width = (size, size) if isinstance(size, int) else size
-    return Data(found, (height, width, channels))
+    *own_size, channels = arrays.image_shape(train[0])
+    return Data(found, _shape(own_size if size is None else size, channels))
+
+
+def _shape(size: int | Sequence[int], channels: int) -> tuple[int, int, int]:
+    height, width = np.broadcast_to(size, 2).tolist()
+    return height, width, channels
 
 
 def _find(source: str | os.PathLike[str]) -> Source:

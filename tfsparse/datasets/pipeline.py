@@ -21,6 +21,8 @@ from tfsparse.images import fit_image
 MEMORY = 2 * 2**30
 _CHUNK = 32
 """Images per call from tf.data into Python. Calls run in parallel, since Pillow releases the GIL."""
+_THREADS = 16
+"""At most, for the first pass. Each may hold a full-sized photo."""
 _NAMED = 10
 """How many broken images one error names."""
 
@@ -164,6 +166,6 @@ class Data:
                 return error
 
         indices = range(len(self._examples))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
             for first in indices[:: 8 * _CHUNK]:  # A few at a time, or finished images could fill the memory.
                 yield from pool.map(attempt, indices[first : first + 8 * _CHUNK])
