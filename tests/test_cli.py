@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
     export(model, folder / "dense.tflite", sparse=False)
     export(model, folder / "model.tflite", labels=LABELS, input_range=(0, 1))
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)).save(folder / "[b]a.png")
-    (folder / "labels.txt").write_text("w\r\nx\r\ny\r\nz\r\n")
+    (folder / "labels.txt").write_text("w \r\nx\r\ny\t\r\nz\r\n")
     return folder
 
 
@@ -65,6 +65,11 @@ def test_names_stay_text():
     assert all(name in text for name in ["[b]a.png", *LABELS[:3], "\\x1b[2Jfox"])
 
 
+def test_a_terminal_that_has_only_ascii(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "\\xe9cureuil" in output("run", "model.tflite", "[b]a.png", "--top", "4")
+
+
 def test_bench():
     result = json.loads(output("bench", "model.tflite", "--seconds", "0.1", "--shape", "2,8,8,3", "--json"))
     assert result["shape"] == [2, 8, 8, 3]
@@ -87,6 +92,7 @@ def test_inspect(folder):
         ("quickstart --out q", "pip install '.[train]'"),
         ("export model.keras c.tflite", "pip install '.[train]'"),
         ("run model.tflite [b]a.png --labels model.keras", "model.keras"),
+        ("export dense.tflite c.tflite --labels /dev/null", "/dev/null: it holds no labels"),
         ("bench model.tflite --shape 8x8", "--shape"),
         ("bench model.tflite --isa mmx", "portable"),
         ("inspect model.tflite --html dense.tflite", "dense.tflite: the page must be"),

@@ -104,6 +104,9 @@ class Classifier:
 
 
 def read_labels(path: str | os.PathLike[str]) -> list[str]:
-    """The lines of a UTF-8 text file."""
+    """The lines of a UTF-8 text file, without the spaces around them."""
     with blame(path):
-        return read_bytes(path, limits.TEXT_BYTES).decode("utf-8-sig").rstrip().splitlines()
+        lines = read_bytes(path, limits.TEXT_BYTES).decode("utf-8-sig").rstrip().splitlines()
+        if not lines:
+            raise TfsparseError("it holds no labels")
+    return [line.strip() for line in lines]

@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import time
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -121,4 +122,8 @@ def one_line_warnings() -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """Control codes as escapes. Odd spaces, and the joiners that some scripts need, stay as they are."""
+    return "".join(
+        c if c.isprintable() or unicodedata.category(c) == "Zs" or c in "\u200c\u200d" else ascii(c)[1:-1]
+        for c in text
+    )

@@ -1,5 +1,6 @@
 """The `tfsparse` command. It only parses and prints; each command imports what it needs when it runs."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -33,6 +34,8 @@ for name in _COMMANDS:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name need not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             app(prog_name="tfsparse")
