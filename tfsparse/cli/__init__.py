@@ -1,5 +1,6 @@
 """The `tfsparse` command. It only parses and prints; each command imports what it needs when it runs."""
 
+import errno
 import io
 import os
 import sys
@@ -48,7 +49,8 @@ def main() -> None:
     except OSError as error:
         # Files are blamed where they are used. What is left is most often the output, on a full disk.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try again as it exits.
-        _fail(f"{error.filename or 'the output'}: {error.strerror or error}")
+        name = error.filename or ("the output" if error.errno == errno.ENOSPC else None)
+        _fail(f"{name}: {error.strerror}" if name else str(error))
 
 
 def _fail(cause: str) -> None:
