@@ -6,7 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import engines, suite
+from benchmarks.gating import gate_overhead, gated_layers
+from benchmarks.launch import launch
+from benchmarks.memory import leaks
 from benchmarks.models import Model, mediapipe
+from benchmarks.shrinking import patterns, shrunk
 from benchmarks.table import Row
 from tfsparse import kernels
 from tfsparse.benchmark import bench, time_in_turns
@@ -119,7 +123,23 @@ def idle() -> Iterator[Row]:
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     section.__name__: section
-    for section in (headline, threads, sweep, others, layers, startup, scaling, sparsity, idle)
+    for section in (
+        headline,
+        threads,
+        sweep,
+        others,
+        layers,
+        startup,
+        scaling,
+        sparsity,
+        idle,
+        leaks,
+        launch,
+        patterns,
+        shrunk,
+        gated_layers,
+        gate_overhead,
+    )
 }
 
 
