@@ -10,7 +10,7 @@ from tfsparse.conversion import rewrite
 from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.errors import TfsparseError
 
-_LEAST_LIKENESS = 0.9
+_LEAST_LIKENESS = 0.5  # A layer fine-tuned since still scores about 0.9, and another under 0.2.
 
 
 def places(content: bytes, layers: Sequence[Any]) -> Iterator[list[int]]:
