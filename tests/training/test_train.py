@@ -122,14 +122,16 @@ def test_divergence_is_an_error(recipe, colours, tmp_path):
         tfsparse.train(recipe, colours, tmp_path, settings={"dense": {"learning_rate": 1e30}})
 
 
-def test_own_model_is_searched_merged_pruned_and_gated(colours, tmp_path):
+@pytest.mark.parametrize("refit", [False, True])
+def test_own_model_is_searched_merged_pruned_and_gated(colours, tmp_path, refit):
     keras.utils.set_random_seed(0)
     model = mobilenet_v2((16, 16, 3), 3, stages=[(3, 16, 2, 1), (3, 24, 1, 2)], momentum=0.5)
     before = model.get_weights()
     settings = {
         "model": {"input_range": [0.0, 255.0]},
         "training": {"batch": 8, "learning_rate": 0.01},
-        "gate": {"epochs": 6, "sigma": {"features": 0.5}},
+        "shrink": {"refit": refit},
+        "gate": {"epochs": 6, "sigma": {"features": 0.5}, "penalty": 1.0},
     }
     options = {"keep": 1, "epochs": 12, "distill": 0.0, "sparsity": 0.75, "settings": settings}
     result = tfsparse.shrink(model, colours, tmp_path, **options)
@@ -142,5 +144,13 @@ def test_own_model_is_searched_merged_pruned_and_gated(colours, tmp_path):
     blocks = json.loads((tmp_path / "merged_blocks.json").read_text())
     assert [layer.name for layer in merged] == [f"block{number}_merged" for number in blocks]
     assert [layer.kernel_size for layer in merged] == [(3, 3)] * 2 and min(map(zeros, merged)) > 0.3
+    assert any(layer.name.endswith("_relu6") for layer in final.layers) != refit
     assert gating.stored(result.model)[-1] == 0.5
     assert tfsparse.classify.Classifier(result.model)(colours / "red" / "0.png")[0].label == "red"
+
+
+def test_gate_stage_calibrates_itself_and_keeps_the_zeros(finished, colours, tmp_path):
+    model = finished.model.with_suffix(".keras")
+    result = tfsparse.train("gate", colours, tmp_path, model=model, epochs=1)
+    assert gating.stored(result.model) == gating.stored(tmp_path / "calibrated.tflite")
+    assert [stage.sparsity for stage in result.stages] == pytest.approx([2 / 3] * 2)

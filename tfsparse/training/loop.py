@@ -41,6 +41,11 @@ class Run:
     def checkpoint(self, name: str) -> Path:
         return self.folder / f"{name}.checkpoint.npz"
 
+    def sample(self, count: int) -> Any:
+        """The same training images at every call, as an array of inputs."""
+        batches = self.data.train(min(count, self.data.train_size), seed=self.seed, augmentation="none")
+        return self.as_input(next(iter(batches))[0]).numpy()
+
     def as_input(self, images: Any) -> Any:
         low, high = self.input_range
         return images if (low, high) == (-1, 1) else (images + 1) * ((high - low) / 2) + low

@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfsparse import gating
 from tfsparse.conversion import export, keras_files
 from tfsparse.datasets import Data
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, replacing, write_atomically
 from tfsparse.frameworks import keras
+from tfsparse.training import gate_stage, shrink_stage
 from tfsparse.training.folder import claimed
-from tfsparse.training.loop import Run
-from tfsparse.training.recipe import Recipe
+from tfsparse.training.loop import Run, fit
+from tfsparse.training.pruner import targets
+from tfsparse.training.recipe import GateStage, Recipe, ShrinkStage
 from tfsparse.training.results import Training, measure
-from tfsparse.training.stages import check_stages, run_stage, with_gate
 from tfsparse.training.start import copy_of, digest, zoo_model
 
 _IMAGENET_CLASSES = 1000
@@ -36,17 +36,17 @@ def run_recipe(run: Run, recipe: Recipe, own: Any, trust: bool) -> Training:
         "own_model": own and digest(own),
     }
     _check(recipe, model, run.data, trained)
-    check_stages(recipe, model)
+    _rehearse(recipe, model)
     names = list(dict.fromkeys(["dense"] * trained + list(recipe.stages())))
     with ExitStack() as held:
         run.devices.on_chief(lambda: held.enter_context(claimed(run.folder, identity)))
         teacher = copy_of(model) if trained and recipe.dense else None
-        for name in names:
+        for before, name in zip(["dense", *names], names, strict=False):
             path = run.folder / f"{_FILES[name]}.keras"
             if not path.exists():
                 if name in recipe.stages():
                     keras.utils.set_random_seed(run.seed)  # As if the run had resumed here.
-                    model = run_stage(run, recipe, name, model, teacher)
+                    model = _train(run, recipe, name, model, before, teacher)
                 run.devices.on_chief(partial(_save, model, path))
             # From the file, so that a resumed run and every worker go on from the very same model.
             with blame(path):
@@ -72,6 +72,32 @@ def _check(recipe: Recipe, model: Any, data: Data, trained: bool) -> None:
             raise TfsparseError(
                 f"{name}.distill needs a teacher: a dense stage before it, or a trained model"
             )
+    if list(recipe.stages()) == ["gate"] and not trained:
+        raise TfsparseError("gate needs a stage before it, or a trained model")
+
+
+def _rehearse(recipe: Recipe, model: Any) -> None:
+    """Finds now what a later stage would fail on, after hours of training."""
+    if recipe.shrink:
+        with blame("shrink"):
+            model = shrink_stage.rehearse(recipe.shrink, model)
+    if model and recipe.pruning:
+        with blame("pruning"):
+            targets(model, recipe.pruning)
+    if model and recipe.gate:
+        with blame("gate"):
+            gate_stage.rehearse(recipe.gate, model)
+
+
+def _train(run: Run, recipe: Recipe, name: str, model: Any, before: str, teacher: Any) -> Any:
+    stage = recipe.stages()[name]
+    if isinstance(stage, ShrinkStage):
+        return shrink_stage.shrink(run, stage, recipe.pruning, model, teacher)
+    if isinstance(stage, GateStage):
+        gate_stage.train_gated(run, stage, model, run.folder / f"{_FILES[before]}.tflite", teacher)
+    else:
+        fit(run, name, model, stage, teacher)
+    return model
 
 
 def _save(model: Any, path: Path) -> None:
@@ -89,7 +115,7 @@ def _export(run: Run, recipe: Recipe, name: str, model: Any) -> None:
         draft = Path(folder, path.name)
         export(model, draft, labels=run.data.labels, input_range=run.input_range, input_shape=shape)
         if name == "gate" and recipe.gate:
-            gating.store(draft, with_gate(model, recipe.gate))
+            gate_stage.store_gates(run, recipe.gate, model, draft)
         write_atomically(path, draft.read_bytes())
     for loop in ("search", "shrink") if name == "shrink" else (name,):
         run.checkpoint(loop).unlink(missing_ok=True)

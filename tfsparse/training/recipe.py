@@ -90,7 +90,7 @@ class ShrinkStage(Stage):
     search: Annotated[float, Field(gt=0, lt=1)] = 0.2
     score_decay: Annotated[float, Field(ge=0)] = 0.1
     times: Annotated[list[str], Field(max_length=2)] = []
-    relu6: bool = True
+    refit: bool = False
 
     @model_validator(mode="after")
     def _has_one_choice(self) -> "ShrinkStage":
@@ -100,8 +100,9 @@ class ShrinkStage(Stage):
 
 
 class GateStage(Stage):
-    sigma: float | dict[str, float] = 0.5
-    penalty: Annotated[float, Field(ge=0)] = 1.0
+    sigma: float | dict[str, float] | None = None
+    budget: Annotated[float, Field(ge=0, le=100)] = 10.0
+    penalty: Annotated[float, Field(ge=0)] = 10.0
 
 
 class Recipe(Table):

@@ -1,13 +1,15 @@
 """Measures each stage's exported file as it will be used."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter as StockInterpreter
 
-from tfsparse.benchmark import cpu_name, first_run, time_in_turns
+from tfsparse.benchmark import cpu_name, time_in_turns
 from tfsparse.classify import Classifier
 from tfsparse.conversion import rewrite
 from tfsparse.conversion.flatbuffer import ModelFile
@@ -53,15 +55,16 @@ def measure(run: Run, names: Sequence[str]) -> Training:
         name: Classifier(path, dynamic_sigma="model" if name == "gated" else None)
         for name, path in paths.items()
     }
-    right = dict.fromkeys(names, 0)
+    right, timed = dict.fromkeys(names, 0), []
     for images, labels in run.data.validation(32):
-        for image, label in zip(run.as_input(images).numpy(), labels.numpy(), strict=True):
+        timed = list(run.as_input(images).numpy()[:, None])
+        for image, label in zip(timed, labels.numpy(), strict=True):
             for name, classifier in classifiers.items():
-                right[name] += int(classifier.scores(image[None]).argmax() == label)
-    stock = StockInterpreter(model_path=str(paths[names[0]]))
-    first_run(stock)
-    calls = {name: classifier.interpreter.invoke for name, classifier in classifiers.items()}
-    times = time_in_turns({"stock": stock.invoke, **calls}, _SECONDS * (len(names) + 1))
+                right[name] += int(classifier.scores(image).argmax() == label)
+    interpreters = {"stock": StockInterpreter(model_path=str(paths[names[0]]))}
+    interpreters |= {name: classifier.interpreter for name, classifier in classifiers.items()}
+    calls = {name: on_each(interpreter, timed) for name, interpreter in interpreters.items()}
+    times = time_in_turns(calls, _SECONDS * len(calls))
     ms = {name: timing.median_ms for name, timing in times.items()}
     count = run.data.validation_size
     stages = tuple(
@@ -77,6 +80,18 @@ def measure(run: Run, names: Sequence[str]) -> Training:
         for name, path in paths.items()
     )
     return Training(run.folder / "model.tflite", run.data.labels, count, stages, ms["stock"], cpu_name())
+
+
+def on_each(interpreter: StockInterpreter, images: Sequence[Any]) -> Callable[[], None]:
+    """Runs the next image at each call. A gated model's time depends on the image."""
+    interpreter.allocate_tensors()
+    index, endless = interpreter.get_input_details()[0]["index"], cycle(images)
+
+    def call() -> None:
+        interpreter.set_tensor(index, next(endless))
+        interpreter.invoke()
+
+    return call
 
 
 def _sparsity(path: Path) -> float:

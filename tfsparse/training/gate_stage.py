@@ -1,0 +1,49 @@
+"""The gate stage: fine-tune with idle channels skipped, as the delegate will skip them."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfsparse import gating
+from tfsparse.datasets.arrays import to_image
+from tfsparse.training.loop import Run, fit
+from tfsparse.training.recipe import GateStage
+
+_CALIBRATED = "calibrated.tflite"
+_CALIBRATION_IMAGES = 400
+
+
+def rehearse(stage: GateStage, model: Any) -> None:
+    """Raises what the stage itself would."""
+    gating.with_gate(model, 0.0 if stage.sigma is None else stage.sigma)
+
+
+def train_gated(run: Run, stage: GateStage, model: Any, exported: Path, teacher: Any) -> None:
+    """Without a `sigma`, calibrates `exported` first. If no gate then saves time, nothing is trained."""
+    if stage.sigma is None:
+        run.devices.on_chief(lambda: (run.folder / _CALIBRATED).exists() or _calibrate(run, stage, exported))
+    if gated := _with_gate(run, stage, model):
+        fit(run, "gate", gated, stage, teacher)
+
+
+def store_gates(run: Run, stage: GateStage, model: Any, path: Path) -> None:
+    gating.store(path, _with_gate(run, stage, model) or gating.stored(run.folder / _CALIBRATED))
+
+
+def _with_gate(run: Run, stage: GateStage, model: Any) -> Any:
+    if stage.sigma is not None:
+        return gating.with_gate(model, stage.sigma, stage.penalty)
+    if all(sigma is None for sigma in gating.stored(run.folder / _CALIBRATED) or ()):
+        return None
+    return gating.with_gate(model, run.folder / _CALIBRATED, stage.penalty)
+
+
+def _calibrate(run: Run, stage: GateStage, exported: Path) -> None:
+    """On training images, so that the validation images stay unseen."""
+    pixels = np.interp(run.sample(_CALIBRATION_IMAGES), run.input_range, (0, 255)).round().astype(np.uint8)
+    with tempfile.TemporaryDirectory() as folder:
+        for number, image in enumerate(pixels):
+            to_image(image).save(Path(folder, f"{number}.bmp"))
+        gating.calibrate(exported, folder, stage.budget, out=run.folder / _CALIBRATED, progress=run.progress)

@@ -1,0 +1,93 @@
+"""The shrink stage: choose blocks, take their activations out, fine-tune, and merge."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tfsparse import shrinking
+from tfsparse.errors import TfsparseError
+from tfsparse.files import blame, write_atomically
+from tfsparse.shrinking import layer_times
+from tfsparse.training.loop import Run, fit
+from tfsparse.training.recipe import PruningStage, ShrinkStage
+
+_FITTING_IMAGES = 512
+
+
+def rehearse(stage: ShrinkStage, model: Any) -> Any:
+    """The untrained result, or None if a search decides it. Raises what the stage itself would."""
+    blocks = _given_blocks(stage, model)
+    if blocks is not None:
+        return _merged(shrinking.linearize(model, blocks))
+    for path in stage.times:
+        with blame(path):
+            layer_times.read(path)
+    shrinking.search_model(model, _keep(stage, model), [1] * len(shrinking.find_blocks(model)))
+    return None
+
+
+def shrink(run: Run, stage: ShrinkStage, pruning: PruningStage | None, model: Any, teacher: Any) -> Any:
+    blocks = _given_blocks(stage, model)
+    if blocks is None:
+        savings = _remembered(run, "savings", lambda: _savings(run, stage, pruning, model))
+        costs = None
+        if stage.refit:
+            costs = _remembered(
+                run, "costs", lambda: shrinking.measure_costs(model, run.sample(_FITTING_IMAGES))
+            )
+        search = shrinking.search_model(
+            model, _keep(stage, model), savings, costs=costs, decay=stage.score_decay
+        )
+        steps = max(1, round(stage.search * stage.length))
+        fit(run, "search", search, stage.model_copy(update={"steps": steps}), teacher)
+        stage = stage.model_copy(update={"steps": max(1, int(stage.length) - steps)})
+        blocks = shrinking.chosen_blocks(search)
+        if not stage.refit:
+            model = shrinking.with_searched_weights(model, search)
+    blocks = _remembered(run, "merged_blocks", lambda: blocks)
+    shrunk = shrinking.linearize(model, blocks, relu6=not stage.refit)
+    if stage.refit and blocks:
+        shrunk = shrinking.refit(_merged(shrunk), model, run.sample(_FITTING_IMAGES))
+    fit(run, "shrink", shrunk, stage, teacher)
+    return _merged(shrunk)
+
+
+def _merged(model: Any) -> Any:
+    return shrinking.merge(
+        model, keep_norms=True
+    )  # Later stages train better with them, and export folds them.
+
+
+def _given_blocks(stage: ShrinkStage, model: Any) -> Sequence[int] | None:
+    if not stage.pattern:
+        return stage.blocks
+    if (count := len(shrinking.find_blocks(model))) != len(shrinking.PATTERNS["F"]):
+        raise TfsparseError(f"the patterns are for MobileNetV2's 17 blocks, but this model has {count}")
+    return shrinking.PATTERNS[stage.pattern]
+
+
+def _keep(stage: ShrinkStage, model: Any) -> int:
+    """By default, two thirds of the blocks that can be merged are."""
+    blocks = shrinking.find_blocks(model)
+    merged = round(2 / 3 * sum(block.mergeable for block in blocks))
+    return len(blocks) - merged if stage.keep is None else stage.keep
+
+
+def _savings(run: Run, stage: ShrinkStage, pruning: PruningStage | None, model: Any) -> list[float]:
+    """At the pruning stage's sparsity and block size or, if they differ between layers, at the largest."""
+    settings = {}
+    if pruning:
+        for key in ("sparsity", "block_size", "spread"):
+            value = getattr(pruning, key)
+            settings[key] = max(value.values()) if isinstance(value, Mapping) else value
+    if stage.times:
+        return shrinking.read_savings(model, *stage.times, **settings)
+    return shrinking.measure_savings(model, **settings, shape=(1, *run.data.input_shape))
+
+
+def _remembered(run: Run, name: str, find: Callable[[], Any]) -> Any:
+    """A finding that every worker, and the run when it resumes, must see the same."""
+    path = run.folder / f"{name}.json"
+    run.devices.on_chief(lambda: path.exists() or write_atomically(path, json.dumps(find()).encode()))
+    with blame(path):
+        return json.loads(path.read_bytes())
