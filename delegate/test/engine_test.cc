@@ -69,10 +69,11 @@ void test_pool_runs_each_job_once(int threads) {
     if (round % 500 == 0)
       std::this_thread::sleep_for(std::chrono::milliseconds(5));  // The workers fall asleep.
     pool.wake();
-    const uint8_t jobs = round % (threads + 1);
-    std::vector<int> done(jobs);
+    const int jobs = round % (threads + 1);
+    std::vector<int> done(kMaxThreads), once(kMaxThreads);
+    std::fill_n(once.begin(), jobs, 1);
     pool.run(jobs, [&](int job) { ++done[job]; });
-    require(done == std::vector<int>(done.size(), 1), "jobs ran ", done, " times");
+    require(done == once, "jobs ran ", done, " times");
   }
 }
 
@@ -108,7 +109,8 @@ void test_engine(const Kernels* kernels, std::optional<double> sigma) {
       require(allocations == before, "running made ", allocations - before, " allocations");
       require(!sigma || engine.skipped(3) > 0, "the first projection skipped nothing");
       if (expected.empty()) expected = result;
-      require(result[0] != result[result.size() / 2], "the output does not depend on the input");
+      const auto second = result.begin() + result.size() / 2;
+      require(!std::equal(result.begin(), second, second), "the output does not depend on the input");
       require(result == expected, kernels->name, ": the result differs with ", threads,
               " threads and an L2 of ", l2);
     }
