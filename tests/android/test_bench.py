@@ -248,7 +248,7 @@ def test_bad_arguments(phone, model, tmp_path):
         ({"path": tmp_path / "none.tflite"}, "none.tflite: No such file"),
         ({"path": __file__}, "not a .tflite file"),
         ({"path": tmp_path / "cut.tflite"}, "cut.tflite: "),
-        ({"path": tmp_path / "bad.tflite"}, "bad.tflite: .*malformed"),
+        ({"path": tmp_path / "bad.tflite"}, "bad.tflite: .*run backwards"),
         ({"shape": [1, 2]}, "not 4 positive sizes"),
         ({"core": "medium"}, "big or little"),
         ({"isa": "avx2"}, "neon or portable"),
