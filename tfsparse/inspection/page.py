@@ -41,6 +41,7 @@ def write_page(inspection: Inspection, path: str | os.PathLike[str]) -> None:
         rows="\n".join(_row(layer, longest, reasons, gated) for layer in layers),
         patterns="\n".join(patterns) or "<p>No filter is sparse.</p>",
         corner=_CORNER,
+        stock_total=f"{sum(layer.stock_ms or 0 for layer in layers):.3f}",
     )
     write_atomically(path, page.encode())
 

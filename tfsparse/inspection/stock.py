@@ -33,6 +33,7 @@ def _timer(file: ModelFile, operator: Any, whole: Interpreter, computed: set[int
     content, sources = _alone(file, operator, whole, computed)
     interpreter = Interpreter(model_content=content)
     interpreter.allocate_tensors()
+    outputs = [interpreter.tensor(details["index"]) for details in interpreter.get_output_details()]
     inputs = [
         (details["index"], whole.get_tensor(source))
         for details, source in zip(interpreter.get_input_details(), sources, strict=True)
@@ -41,6 +42,9 @@ def _timer(file: ModelFile, operator: Any, whole: Interpreter, computed: set[int
     def timer() -> float:
         for index, values in inputs:
             interpreter.set_tensor(index, values)
+        for output in outputs:  # In a whole model, it would lie in memory that was used a moment ago.
+            with suppress(ValueError):  # One of dynamic size has no memory yet.
+                output().fill(0)
         start = time.perf_counter()
         interpreter.invoke()
         return time.perf_counter() - start
