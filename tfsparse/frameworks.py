@@ -10,7 +10,7 @@ from tfsparse.errors import TfsparseError
 from tfsparse.extras import require
 from tfsparse.logs import quiet_logs
 
-__all__ = ["h5py", "import_tfmot", "input_specs", "keras", "require", "tf", "tf_variable"]
+__all__ = ["copy_of", "h5py", "import_tfmot", "input_specs", "keras", "require", "tf", "tf_variable"]
 
 _is_first_import = "tensorflow" not in sys.modules
 with quiet_logs():
@@ -29,6 +29,14 @@ def import_tfmot() -> Any:
 def tf_variable(weight: Any) -> Any:
     """The tf.Variable behind a weight of either Keras."""
     return weight.value if isinstance(weight, keras.Variable) else weight
+
+
+def copy_of(model: Any) -> Any:
+    """A Keras 3 model with layers and weights of its own. Its Lambdas are in memory already, so are safe."""
+    with keras.src.saving.serialization_lib.SafeModeScope(False):
+        copy = keras.models.clone_model(model)
+    copy.set_weights(model.get_weights())
+    return copy
 
 
 def input_specs(model: Any, shape: Sequence[int | None] | None = None) -> Any:

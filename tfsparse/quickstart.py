@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,13 @@ from tfsparse.benchmark import TOLERANCE, Benchmark, bench, max_difference
 from tfsparse.conversion import overall_sparsity
 from tfsparse.errors import TfsparseError
 from tfsparse.files import replacing
+from tfsparse.progress import Progress, unreported
 
 _SPARSITY = 0.9
 _BLOCK_SIZE = 4
 _BLOCKS = ((64, 1), (128, 2), (256, 1), (256, 1))
 _BATCH = 64
 _LEARNING_RATE = 0.02
-
-Progress = Callable[[str, float, str], None]
-"""Is told the stage, the share of it that is done, and a note."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def quickstart(
     *,
     epochs: int = 8,
     images: int | None = None,
-    progress: Progress = lambda stage, done, note: None,
+    progress: Progress = unreported,
 ) -> Quickstart:
     """Writes model.tflite, dense.tflite, model.keras and samples/ under `out`. Trains on `images` images."""
     if epochs < 1 or (images is not None and images < 1):

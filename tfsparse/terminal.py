@@ -8,9 +8,11 @@ import sys
 import time
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+from tfsparse.progress import Progress
 
 
 def say(line: str, *, error: bool = False) -> None:
@@ -46,7 +48,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         )
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    # Many columns cannot be folded into a narrow terminal and still be read, so their rows stay whole.
+    console = Console(width=None if sys.stdout.isatty() and len(headings) <= 6 else 200)
+    with console.capture() as drawn:
+        console.print(table)
+    for line in drawn.get().splitlines():
+        print(line.rstrip())
 
 
 def file_size(size: int) -> str:
@@ -68,7 +75,7 @@ def layer_name(name: str) -> str:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str, float, str], None]]:
+def progress_bars() -> Iterator[Progress]:
     """Yields update(stage, share done, note). A terminal gets a bar for each stage, and a log gets lines."""
     if not sys.stderr.isatty():
         yield _progress_lines()
@@ -97,7 +104,7 @@ def progress_bars() -> Iterator[Callable[[str, float, str], None]]:
         yield update
 
 
-def _progress_lines() -> Callable[[str, float, str], None]:
+def _progress_lines() -> Progress:
     """One line as a stage starts, then one for each tenth of it, but no more often than every 15 seconds."""
     printed: dict[str, tuple[int, float]] = {}
 

@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 
 from keras_models import X
+from tfsparse.frameworks import copy_of
 from tfsparse.training.forward import Forward
 from tfsparse.training.objective import Objective
 from tfsparse.training.recipe import Stage
-from tfsparse.training.start import copy_of
 
 LABELS = np.arange(32, dtype=np.int32) % 4
 

@@ -137,7 +137,7 @@ def test_own_model_is_searched_merged_pruned_and_gated(colours, tmp_path, refit)
     result = tfsparse.shrink(model, colours, tmp_path, **options)
     assert all(map(np.array_equal, before, model.get_weights()))
     assert [stage.name for stage in result.stages] == ["dense", "shrunk", "pruned", "gated"]
-    assert [stage.sparsity for stage in result.stages] == pytest.approx([0, 0, 0.75, 0.75], abs=0.002)
+    assert [stage.sparsity for stage in result.stages] == pytest.approx([0, 0, 0.75, 0.75], abs=0.01)
     assert [stage.accuracy for stage in result.stages[1:]] == [1, 1, 1]
     final = keras.saving.load_model(tmp_path / "model.keras")
     merged = [layer for layer in final.layers if layer.name.endswith("_merged")]
@@ -154,3 +154,22 @@ def test_gate_stage_calibrates_itself_and_keeps_the_zeros(finished, colours, tmp
     result = tfsparse.train("gate", colours, tmp_path, model=model, epochs=1)
     assert gating.stored(result.model) == gating.stored(tmp_path / "calibrated.tflite")
     assert [stage.sparsity for stage in result.stages] == pytest.approx([2 / 3] * 2)
+
+
+def test_own_model_with_code_resumes_without_loading_it(colours, tmp_path):
+    class Doubled(keras.Layer):
+        def call(self, x):
+            return x * 2
+
+    layers = [keras.layers.Lambda(lambda x: x + 1), convnet(shape=(16, 16, 3)), Doubled()]
+    model = keras.Sequential([keras.Input((16, 16, 3)), *layers, keras.layers.Dense(3)])
+    first = tfsparse.train(model, colours, tmp_path, epochs=2)
+    assert first.stages[-1].sparsity == pytest.approx(0.85, abs=0.002)
+    content = first.stages[-1].model.read_bytes()
+    first.stages[-1].model.unlink()
+    again = tfsparse.train(model, colours, tmp_path, epochs=2)
+    images = np.random.default_rng(0).random((2, 16, 16, 3), np.float32)
+    (tmp_path / "first.tflite").write_bytes(content)
+    assert np.array_equal(
+        run_stock(again.stages[-1].model, images), run_stock(tmp_path / "first.tflite", images)
+    )

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from tfsparse.datasets import arrays, folders, records, tensorflow_datasets
 from tfsparse.datasets.augmentation import AUGMENTATIONS
 from tfsparse.datasets.examples import Source
-from tfsparse.datasets.pipeline import MEMORY, Data, Progress
+from tfsparse.datasets.pipeline import MEMORY, Data
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame
+from tfsparse.progress import Progress, unreported
 
 __all__ = ["AUGMENTATIONS", "Data", "from_arrays", "open_data"]
 
@@ -32,7 +33,7 @@ def open_data(
     validation_share: float = _VALIDATION_SHARE,
     split_seed: int = 0,
     memory: int = MEMORY,
-    progress: Progress | None = None,
+    progress: Progress = unreported,
 ) -> Data:
     """Opens a data set and decodes every image once, so that a broken one is named before training starts.
 

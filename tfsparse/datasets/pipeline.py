@@ -17,6 +17,7 @@ from tfsparse.datasets.examples import Source
 from tfsparse.datasets.shutdown import stops_at_exit
 from tfsparse.errors import TfsparseError
 from tfsparse.images import fit_image
+from tfsparse.progress import Progress, unreported
 
 MEMORY = 2 * 2**30
 _CHUNK = 32
@@ -27,7 +28,6 @@ _NAMED = 10
 """How many broken images one error names."""
 
 Pixels = NDArray[np.uint8]
-Progress = Callable[[str, float, str], None]
 
 
 class Data:
@@ -45,7 +45,7 @@ class Data:
         source: Source,
         input_shape: tuple[int, int, int],
         memory: int = MEMORY,
-        progress: Progress | None = None,
+        progress: Progress = unreported,
     ) -> None:
         if min(input_shape) < 1 or input_shape[2] not in (1, 3):
             raise TfsparseError(f"images need a positive size and 1 or 3 channels, not {input_shape}")
@@ -140,7 +140,7 @@ class Data:
         image = image.reduce(factor) if factor > 1 else image
         return fit_image(image, image.height, image.width, channels)
 
-    def _check_and_keep(self, memory: int, progress: Progress | None) -> list[Pixels]:
+    def _check_and_keep(self, memory: int, progress: Progress) -> list[Pixels]:
         """Decodes every image, and returns as many of the first as fit in `memory`."""
         kept: list[Pixels] = []
         broken: list[str] = []
@@ -149,7 +149,7 @@ class Data:
                 broken.append(str(result))
             elif (memory := memory - result.nbytes) >= 0:
                 kept.append(result)
-            if progress and (done % _CHUNK == 0 or done == len(self._examples)):
+            if done % _CHUNK == 0 or done == len(self._examples):
                 progress("Reading images", done / len(self._examples), f"{done:,} of {len(self._examples):,}")
         if len(broken) > 1:
             more = [f"and {len(broken) - _NAMED} more"] if len(broken) > _NAMED else []

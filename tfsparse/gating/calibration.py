@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -18,9 +18,7 @@ from tfsparse.gating.storage import Sigmas
 from tfsparse.gating.trials import Outcome, Trials
 from tfsparse.logs import quiet_logs
 from tfsparse.model_files import read_model
-
-Progress = Callable[[str, float, str], None]
-"""Takes the stage, the share of it that is done, and a note."""
+from tfsparse.progress import Progress, unreported
 
 _POINTS = 16
 _SECONDS_PER_POINT = 0.2
@@ -63,7 +61,7 @@ def curve(
     most_images: int = 1000,
     labels: Sequence[str] | None = None,
     input_range: tuple[float, float] | None = None,
-    progress: Progress | None = None,
+    progress: Progress = unreported,
 ) -> list[Point]:
     """Ever bolder settings, measured on a folder's images and one thread. The first has no gate.
 
@@ -77,7 +75,6 @@ def curve(
     """
     if most_images < 1:
         raise TfsparseError(f"most_images must be at least 1, got {most_images}")
-    tell = progress or (lambda *_: None)
     with blame(path):
         trained = storage.read_sigmas(ModelFile(read_model(path)), storage.TRAINED)
     trials = Trials(path, folder, most_images, labels=labels, input_range=input_range)
@@ -89,11 +86,11 @@ def curve(
             del outcomes[reference]
             reference = trials.off
         settings = search.settings(
-            trials, reference, _POINTS, lambda done: tell("Trying each layer", done, "")
+            trials, reference, _POINTS, lambda done: progress("Trying each layer", done, "")
         )
         for number, sigmas in enumerate(settings):
             outcomes[sigmas] = trials.run(sigmas)
-            tell("Trying them together", (number + 1) / len(settings), f"{len(trials.images)} images")
+            progress("Trying them together", (number + 1) / len(settings), f"{len(trials.images)} images")
         own_ms, *times = trials.milliseconds(list(outcomes), _SECONDS_PER_POINT * len(outcomes))
     return [
         Point(
@@ -118,7 +115,7 @@ def calibrate(
     most_images: int = 1000,
     labels: Sequence[str] | None = None,
     input_range: tuple[float, float] | None = None,
-    progress: Progress | None = None,
+    progress: Progress = unreported,
 ) -> Calibration:
     """Stores the fastest setting that loses at most `budget` points, for `dynamic_sigma="model"`.
 

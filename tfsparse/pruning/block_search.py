@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from tfsparse.datasets import Data
 from tfsparse.errors import TfsparseError
-from tfsparse.frameworks import keras, tf, tf_variable
+from tfsparse.frameworks import copy_of, keras, tf, tf_variable
 from tfsparse.magnitude import magnitude_mask
 from tfsparse.pruning.callback import Pruning
 from tfsparse.pruning.plan import Target, plan
@@ -118,8 +118,7 @@ def fine_tuning(
     """
 
     def accuracy(block_size: dict[str, int]) -> float:
-        copy = keras.models.clone_model(model)
-        copy.set_weights(model.get_weights())
+        copy = copy_of(model)
         optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(1e-3, steps))
         copy.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
         pruning = Pruning(sparsity, block_size, spread=spread)

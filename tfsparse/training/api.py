@@ -1,13 +1,14 @@
 """`train` and `shrink`: from what the user asks for to a recipe, a model and data."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfsparse.datasets import Data, open_data
 from tfsparse.errors import TfsparseError
 from tfsparse.logs import quiet_logs
+from tfsparse.progress import Progress, unreported
 from tfsparse.training.recipe_files import combine, load_recipe
 from tfsparse.training.scaling import in_steps
 
@@ -34,7 +35,7 @@ def train(
     strategy: Any = None,
     checkpoint_seconds: float = 60.0,
     trust: bool = False,
-    progress: Callable[[str, float, str], None] = lambda stage, done, note: None,
+    progress: Progress = unreported,
 ) -> "Training":
     """Trains a recipe's stages, and exports and measures each. The same call resumes a run that was stopped.
 
@@ -89,7 +90,7 @@ def train(
     chosen = in_steps(chosen, data.train_size, epochs, batch)
     low, high = chosen.model.input_range
     return run_recipe(
-        Run(out, data, (low, high), chosen.seed, devices, checkpoint_seconds, progress), chosen, own, trust
+        Run(out, data, (low, high), chosen.seed, devices, checkpoint_seconds, progress), chosen, own
     )
 
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from tfsparse.errors import TfsparseError
 from tfsparse.files import first_line
-from tfsparse.frameworks import tf
-from tfsparse.training.start import copy_of
+from tfsparse.frameworks import copy_of, tf
 
 
 class Devices:

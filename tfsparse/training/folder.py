@@ -41,10 +41,7 @@ def _claim(folder: Path, lock: int, identity: dict[str, Any]) -> None:
         raise TfsparseError("another process is training in it") from None
     drafts = set(folder.glob(_DRAFTS))  # Left by a kill.
     if (folder / _IDENTITY).exists():
-        try:
-            stored = json.loads((folder / _IDENTITY).read_bytes())
-        except ValueError as error:
-            raise TfsparseError(f"its {_IDENTITY} is damaged") from error
+        stored = read_json(folder / _IDENTITY)
         if difference := next(_differences(stored, identity, ""), None):
             raise TfsparseError(f"it holds another run ({difference}): choose another folder")
     elif set(folder.iterdir()) - drafts:
@@ -64,6 +61,13 @@ def _differences(stored: Any, wanted: Any, where: str) -> Iterator[str]:
             "set" if isinstance(x, dict) else "unset" if x is None else x for x in (stored, wanted)
         )
         yield f"{where} is {there} there, and {here} here"
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise TfsparseError(f"its {path.name} is damaged") from error
 
 
 def save_checkpoint(path: Path, variables: Sequence[Any]) -> None:

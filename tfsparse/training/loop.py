@@ -3,7 +3,6 @@
 import math
 import time
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from tfsparse.datasets import Data
 from tfsparse.errors import TfsparseError
 from tfsparse.frameworks import tf
+from tfsparse.progress import Progress
 from tfsparse.training.devices import Devices
 from tfsparse.training.folder import restore_checkpoint, save_checkpoint
 from tfsparse.training.objective import Objective
@@ -36,7 +36,7 @@ class Run:
     seed: int
     devices: Devices
     checkpoint_seconds: float
-    progress: Callable[[str, float, str], None]
+    progress: Progress
 
     def checkpoint(self, name: str) -> Path:
         return self.folder / f"{name}.checkpoint.npz"
@@ -75,8 +75,9 @@ class _Loop:
     def train(self) -> None:
         run, stage = self.run, self.stage
         run.progress(self.name, self.first / self.steps, "")
-        batches = iter(run.devices.shard(stage.batch, self._dataset))
-        step_on = tf.function(self._step, autograph=False)
+        dataset = run.devices.shard(stage.batch, self._dataset)
+        batches = iter(dataset)
+        step_on = tf.function(self._step, autograph=False).get_concrete_function(dataset.element_spec)
         board = tf.summary.create_noop_writer()
         if run.devices.is_chief:
             board = tf.summary.create_file_writer(str(run.folder / "tensorboard" / self.name))

@@ -6,25 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfsparse.conversion import export, keras_files
+from tfsparse.conversion import export
 from tfsparse.datasets import Data
 from tfsparse.errors import TfsparseError
-from tfsparse.files import blame, replacing, write_atomically
-from tfsparse.frameworks import keras
+from tfsparse.files import blame, first_line, replacing, write_atomically
+from tfsparse.frameworks import copy_of, keras
 from tfsparse.training import gate_stage, shrink_stage
 from tfsparse.training.folder import claimed
 from tfsparse.training.loop import Run, fit
 from tfsparse.training.pruner import targets
 from tfsparse.training.recipe import GateStage, Recipe, ShrinkStage
 from tfsparse.training.results import Training, measure
-from tfsparse.training.start import copy_of, digest, zoo_model
+from tfsparse.training.start import digest, zoo_model
 
 _IMAGENET_CLASSES = 1000
 _FILES = {"dense": "dense", "shrink": "shrunk", "pruning": "pruned", "gate": "gated"}
 """What each stage's model is called."""
 
 
-def run_recipe(run: Run, recipe: Recipe, own: Any, trust: bool) -> Training:
+def run_recipe(run: Run, recipe: Recipe, own: Any) -> Training:
     """`own` is the user's trained model, if there is one. It stands in for a dense stage."""
     classes = len(run.data.labels)
     model = own or zoo_model(recipe.model, run.data.input_shape, classes)
@@ -48,9 +48,9 @@ def run_recipe(run: Run, recipe: Recipe, own: Any, trust: bool) -> Training:
                     keras.utils.set_random_seed(run.seed)  # As if the run had resumed here.
                     model = _train(run, recipe, name, model, before, teacher)
                 run.devices.on_chief(partial(_save, model, path))
-            # From the file, so that a resumed run and every worker go on from the very same model.
-            with blame(path):
-                model = keras_files.load(path, trust)
+            elif name == "shrink" and recipe.shrink:
+                model = shrink_stage.architecture(run, recipe.shrink, model)
+            _load_weights(model, path)
             if name == "dense":
                 teacher = copy_of(model)
             run.devices.on_chief(partial(_export, run, recipe, name, model))
@@ -103,6 +103,15 @@ def _train(run: Run, recipe: Recipe, name: str, model: Any, before: str, teacher
 def _save(model: Any, path: Path) -> None:
     with replacing(path) as draft:
         model.save(draft)
+
+
+def _load_weights(model: Any, path: Path) -> None:
+    """A resumed run and every worker go on from the very same weights. No code in the file can run."""
+    with blame(path):
+        try:
+            model.load_weights(path)
+        except Exception as error:  # Keras reports a bad file with errors of many types.
+            raise TfsparseError(f"damaged, or of another model: {first_line(error)}") from error
 
 
 def _export(run: Run, recipe: Recipe, name: str, model: Any) -> None:

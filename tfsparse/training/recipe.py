@@ -101,7 +101,7 @@ class ShrinkStage(Stage):
 
 class GateStage(Stage):
     sigma: float | dict[str, float] | None = None
-    budget: Annotated[float, Field(ge=0, le=100)] = 10.0
+    budget: Annotated[float, Field(ge=0, le=100)] = 7.0
     penalty: Annotated[float, Field(ge=0)] = 10.0
 
 

@@ -8,6 +8,7 @@ from tfsparse import shrinking
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, write_atomically
 from tfsparse.shrinking import layer_times
+from tfsparse.training.folder import read_json
 from tfsparse.training.loop import Run, fit
 from tfsparse.training.recipe import PruningStage, ShrinkStage
 
@@ -45,17 +46,23 @@ def shrink(run: Run, stage: ShrinkStage, pruning: PruningStage | None, model: An
         if not stage.refit:
             model = shrinking.with_searched_weights(model, search)
     blocks = _remembered(run, "merged_blocks", lambda: blocks)
-    shrunk = shrinking.linearize(model, blocks, relu6=not stage.refit)
     if stage.refit and blocks:
-        shrunk = shrinking.refit(_merged(shrunk), model, run.sample(_FITTING_IMAGES))
-    fit(run, "shrink", shrunk, stage, teacher)
-    return _merged(shrunk)
+        shrunk = shrinking.refit(architecture(run, stage, model), model, run.sample(_FITTING_IMAGES))
+        fit(run, "shrink", shrunk, stage, teacher)
+        return shrunk
+    linear = shrinking.linearize(model, blocks)
+    fit(run, "shrink", linear, stage, teacher)
+    return _merged(linear)
+
+
+def architecture(run: Run, stage: ShrinkStage, model: Any) -> Any:
+    """`model` with the blocks merged that the run has chosen, and no training."""
+    return _merged(shrinking.linearize(model, _recalled(run, "merged_blocks"), relu6=not stage.refit))
 
 
 def _merged(model: Any) -> Any:
-    return shrinking.merge(
-        model, keep_norms=True
-    )  # Later stages train better with them, and export folds them.
+    """Later stages train better with the batch norms, and export folds them."""
+    return shrinking.merge(model, keep_norms=True)
 
 
 def _given_blocks(stage: ShrinkStage, model: Any) -> Sequence[int] | None:
@@ -89,5 +96,9 @@ def _remembered(run: Run, name: str, find: Callable[[], Any]) -> Any:
     """A finding that every worker, and the run when it resumes, must see the same."""
     path = run.folder / f"{name}.json"
     run.devices.on_chief(lambda: path.exists() or write_atomically(path, json.dumps(find()).encode()))
-    with blame(path):
-        return json.loads(path.read_bytes())
+    return _recalled(run, name)
+
+
+def _recalled(run: Run, name: str) -> Any:
+    with blame(run.folder):
+        return read_json(run.folder / f"{name}.json")

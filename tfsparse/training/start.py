@@ -8,7 +8,7 @@ from tfsparse.architectures import ARCHITECTURES
 from tfsparse.conversion import keras_files
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, first_line
-from tfsparse.frameworks import keras
+from tfsparse.frameworks import copy_of, keras
 from tfsparse.pretrained import pretrained
 from tfsparse.training.recipe import Network
 
@@ -30,12 +30,6 @@ def own_model(source: Any, trust: bool) -> Any:
         if [len(shape) for shape in shapes] != [4, 2] or shapes[0][3] not in (1, 3):
             raise TfsparseError(f"not an image classifier: its inputs and outputs have the shapes {shapes}")
         return copy_of(source)
-
-
-def copy_of(model: Any) -> Any:
-    copy = keras.models.clone_model(model)
-    copy.set_weights(model.get_weights())
-    return copy
 
 
 def input_shape(network: Network, own: Any) -> tuple[int, int, int]:
