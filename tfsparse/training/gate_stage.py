@@ -22,22 +22,20 @@ def rehearse(stage: GateStage, model: Any) -> None:
 
 def train_gated(run: Run, stage: GateStage, model: Any, exported: Path, teacher: Any) -> None:
     """Without a `sigma`, calibrates `exported` first. If no gate then saves time, nothing is trained."""
+    calibrated = run.folder / _CALIBRATED
     if stage.sigma is None:
-        run.devices.on_chief(lambda: (run.folder / _CALIBRATED).exists() or _calibrate(run, stage, exported))
-    if gated := _with_gate(run, stage, model):
-        fit(run, "gate", gated, stage, teacher)
+        run.devices.on_chief(lambda: calibrated.exists() or _calibrate(run, stage, exported))
+        if all(sigma is None for sigma in gating.stored(calibrated) or ()):
+            return
+    sigma = calibrated if stage.sigma is None else stage.sigma
+    fit(run, "gate", gating.with_gate(model, sigma, stage.penalty), stage, teacher)
 
 
 def store_gates(run: Run, stage: GateStage, model: Any, path: Path) -> None:
-    gating.store(path, _with_gate(run, stage, model) or gating.stored(run.folder / _CALIBRATED))
-
-
-def _with_gate(run: Run, stage: GateStage, model: Any) -> Any:
-    if stage.sigma is not None:
-        return gating.with_gate(model, stage.sigma, stage.penalty)
-    if all(sigma is None for sigma in gating.stored(run.folder / _CALIBRATED) or ()):
-        return None
-    return gating.with_gate(model, run.folder / _CALIBRATED, stage.penalty)
+    if stage.sigma is None:
+        gating.store(path, gating.stored(run.folder / _CALIBRATED))
+    else:
+        gating.store(path, gating.with_gate(model, stage.sigma))
 
 
 def _calibrate(run: Run, stage: GateStage, exported: Path) -> None:
