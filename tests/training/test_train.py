@@ -173,3 +173,11 @@ def test_own_model_with_code_resumes_without_loading_it(colours, tmp_path):
     assert np.array_equal(
         run_stock(again.stages[-1].model, images), run_stock(tmp_path / "first.tflite", images)
     )
+
+
+def test_an_image_that_goes_missing_is_named(recipe, colours, tmp_path):
+    shutil.copytree(colours, tmp_path / "images")
+    data = open_data(tmp_path / "images", 16, memory=0)
+    shutil.rmtree(tmp_path / "images" / "red")
+    with pytest.raises(TfsparseError, match=r"dense stopped: .*red/\d+\.png: No such file or directory$"):
+        tfsparse.train(recipe, data, tmp_path / "run")

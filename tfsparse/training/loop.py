@@ -1,6 +1,7 @@
 """The training loop that every stage uses."""
 
 import math
+import re
 import time
 import zlib
 from dataclasses import dataclass
@@ -53,8 +54,14 @@ class Run:
 
 def fit(run: Run, name: str, model: Any, stage: Stage, teacher: Any = None) -> None:
     """Trains `model` in place, from the stage's checkpoint if there is one. Pruned weights stay zero."""
-    loop = _Loop(run, name, run.devices.replicated(model), stage, teacher)
-    loop.train()
+    try:
+        loop = _Loop(run, name, run.devices.replicated(model), stage, teacher)
+        loop.train()
+    except (
+        tf.errors.OpError
+    ) as error:  # Such as a full disk under TensorBoard, a lost image or a lost worker.
+        cause = re.sub(r"\{\{.*?\}\}|\[\[.*", "", error.message.partition("Traceback")[0], flags=re.DOTALL)
+        raise TfsparseError(f"{run.folder}: {name} stopped: {' '.join(cause.split())[-300:]}") from error
     model.set_weights(loop.model.get_weights())
 
 
@@ -96,6 +103,7 @@ class _Loop:
             if done == self.steps or time.monotonic() - saved >= run.checkpoint_seconds:
                 self._require_finite(self.model.get_weights(), done)
                 save_checkpoint(run.checkpoint(self.name), self.state)
+                board.flush()
                 saved = time.monotonic()
             scalars = {}
             if done == self.steps or done % math.ceil(self.steps / _LOG_POINTS) == 0:
