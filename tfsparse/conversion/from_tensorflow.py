@@ -14,10 +14,12 @@ from tfsparse.conversion.flatbuffer import ModelFile
 from tfsparse.errors import TfsparseError
 from tfsparse.files import first_line
 from tfsparse.frameworks import input_specs, keras, tf
+from tfsparse.logs import quiet_logs
 
 _SIGNATURE = "serving_default"
 
 
+@quiet_logs()
 def convert(model: Any, input_shape: Sequence[int | None] | None, trust: bool) -> tuple[ModelFile, Runner]:
     """Returns the converted file, and a way to run the original in TensorFlow."""
     # tfmot's wrappers write to their kernels on every call, so in a traced graph those are not constants.
