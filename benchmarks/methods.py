@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter as StockInterpreter
 from matplotlib.figure import Figure
@@ -25,7 +26,7 @@ def train_all(data: Data, runs: Path) -> dict[str, StageResult]:
             "finetune", data, runs / "finetune", size=size, progress=progress
         ).stages
         _, shrunk, both = tfsparse.shrink(_keras(dense), data, runs / "shrink", progress=progress).stages
-        results = {}
+        results: dict[str, StageResult] = {}
         for name, plain in zip(COLOURS, (dense, shrunk, pruned, both), strict=True):
             folder = runs / f"gate-{name.lower().replace(' ', '-')}"
             gated = tfsparse.train("gate", data, folder, model=_keras(plain), progress=progress).stages[-1]
@@ -59,7 +60,7 @@ def draw(rows: list[Row], images: int, path: Path) -> None:
     for row in rows:
         name, accuracy = row["Model"].removesuffix(GATED), row["Accuracy %"]
         error = (accuracy * (100 - accuracy) / images) ** 0.5
-        style = {"fmt": "o", "label": f"{name}, {row['MB']:.1f} MB"}
+        style: dict[str, Any] = {"fmt": "o", "label": f"{name}, {row['MB']:.1f} MB"}
         if name != row["Model"]:
             style = {"fmt": "D", "markerfacecolor": "white"}
         axes.errorbar(row["ms"], accuracy, error, color=COLOURS[name], capsize=3, elinewidth=0.7, **style)

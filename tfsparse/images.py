@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame
@@ -26,7 +26,7 @@ def decode_image(file: str | os.PathLike[str] | BinaryIO) -> Image.Image:
     try:
         with Image.open(file) as stored:
             image = ImageOps.exif_transpose(stored)
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise TfsparseError("not an image file") from error
     except (Image.DecompressionBombError, SyntaxError, ValueError) as error:
         raise TfsparseError(str(error)) from error

@@ -1,6 +1,5 @@
 """Prunes a copy of a .tflite file as `Pruning` would have pruned its Keras model, but without training."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from tfsparse.conversion.flatbuffer import ModelFile, name_of
 from tfsparse.errors import TfsparseError
 from tfsparse.inspection.graph import computing_operators
 from tfsparse.magnitude import magnitude_mask
+from tfsparse.prunable import IMAGE_CHANNELS, MERGED_NAME
 
 _POOLS = {Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D, Op.MEAN, Op.REDUCE_MAX, Op.SUM}
 _RELUS = {Op.LEAKY_RELU, Op.PRELU, Op.RELU, Op.RELU6, Op.HARD_SWISH}
-_IMAGE_CHANNELS = 4
-_MERGED = re.compile(r"_merged(_\d+)?/")
 
 
 def prune(content: bytes, sparsity: float, block_size: int) -> tuple[bytes, int]:
@@ -65,8 +63,8 @@ def prunable(file: ModelFile) -> list[rewrite.Filter]:
         last |= dict.fromkeys(operator.outputs, after)
         if found and opcode == Op.CONV_2D:
             channels = (graph.tensors[operator.inputs[0]].shape or [0])[-1]
-            is_stem = channels <= _IMAGE_CHANNELS and not before
-            if _MERGED.search(name_of(graph.tensors[operator.outputs[0]])):
+            is_stem = channels <= IMAGE_CHANNELS and not before
+            if MERGED_NAME.search(name_of(graph.tensors[operator.outputs[0]])):
                 hidden.add(found.index)
             elif found.weights.shape[1:] != (1, 1, channels) or is_stem or operator.inputs[0] in pooled:
                 continue

@@ -1,6 +1,5 @@
 """Finds the kernels to prune from the model's traced graph, so that names and layer classes do not matter."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,12 +7,11 @@ from typing import Any
 
 from tfsparse.errors import TfsparseError
 from tfsparse.frameworks import input_specs, tf, tf_variable
+from tfsparse.prunable import IMAGE_CHANNELS, MERGED_NAME
 
 _POOLS = {"AvgPool", "Max", "MaxPool", "Mean", "Sum"}
 _ADDS = {"Add", "AddV2", "BiasAdd"}
 _RELUS = {"LeakyRelu", "Relu", "Relu6"}
-_IMAGE_CHANNELS = 4
-_MERGED = re.compile(r"_merged(_\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,9 @@ class _Origin:
 
 def default_kernels(model: Any, also: Sequence[Any] = ()) -> list[Any]:
     """The 1x1 kernels, those that `merge` made, and those of the layers in `also`, in the model's order."""
-    merged = [layer for layer in model._flatten_layers() if _MERGED.search(layer.name) and layer.trainable]
+    merged = [
+        layer for layer in model._flatten_layers() if MERGED_NAME.search(layer.name) and layer.trainable
+    ]
     convolutions = [layer for layer in merged if type(layer).__name__ == "Conv2D"]
     chosen = set(map(id, [*pointwise_kernels(model), *map(_kernel_of, [*convolutions, *also])]))
     if not chosen:
@@ -78,7 +78,7 @@ def pointwise_kernels(model: Any) -> list[Any]:
             source, kernel = operands
             shape = op.inputs[1].shape
             channels = op.inputs[0].shape[op.get_attr("data_format").index(b"C")]
-            is_stem = shape[2] <= _IMAGE_CHANNELS and all(len(weights[n].shape) < 4 for n in source.weights)
+            is_stem = shape[2] <= IMAGE_CHANNELS and all(len(weights[n].shape) < 4 for n in source.weights)
             if shape[:3] == (1, 1, channels or shape[2]) and not (
                 is_stem or source.pooled or kernel.from_input
             ):

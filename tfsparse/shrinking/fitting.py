@@ -12,6 +12,7 @@ import numpy as np
 
 from tfsparse.errors import TfsparseError
 from tfsparse.frameworks import tf
+from tfsparse.prunable import MERGED
 from tfsparse.shrinking.activations import Activations, run
 from tfsparse.shrinking.blocks import BlockSteps, blocks_in, norms_after
 from tfsparse.shrinking.graph import Graph, Step, Value, copy_of, with_weights
@@ -19,7 +20,6 @@ from tfsparse.shrinking.linear import Array, scale_and_shift
 from tfsparse.shrinking.linearizing import linearize
 from tfsparse.shrinking.merging import merge
 from tfsparse.shrinking.roles import Role, own_activation, role_of
-from tfsparse.shrinking.runs import MERGED
 
 _BATCH = 32
 _RIDGE = 1e-3

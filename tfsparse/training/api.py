@@ -117,7 +117,7 @@ def shrink(
         sparsity: With 0, there is no pruning stage.
         options: The other arguments of `train`.
     """
-    files = None if times is None else list(map(os.fspath, times))
+    files = None if times is None else [os.fspath(path) for path in times]
     changes = _table("shrink", keep=keep, blocks=blocks and list(blocks), pattern=pattern, times=files)
     changes = combine(
         {"shrink": {}} | changes | ({"pruning": False} if sparsity == 0 else {}), settings or {}

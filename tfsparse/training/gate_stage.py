@@ -24,7 +24,7 @@ def train_gated(run: Run, stage: GateStage, model: Any, exported: Path, teacher:
     """Without a `sigma`, calibrates `exported` first. If no gate then saves time, nothing is trained."""
     calibrated = run.folder / _CALIBRATED
     if stage.sigma is None:
-        run.devices.on_chief(lambda: calibrated.exists() or _calibrate(run, stage, exported))
+        run.once(calibrated, lambda: _calibrate(run, stage, exported))
         if all(sigma is None for sigma in gating.stored(calibrated) or ()):
             return
     sigma = calibrated if stage.sigma is None else stage.sigma

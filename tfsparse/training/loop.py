@@ -4,6 +4,7 @@ import math
 import re
 import time
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +42,10 @@ class Run:
 
     def checkpoint(self, name: str) -> Path:
         return self.folder / f"{name}.checkpoint.npz"
+
+    def once(self, path: Path, write: Callable[[], None]) -> None:
+        """Has one worker write `path`, unless it is there from before the run resumed."""
+        self.devices.on_chief(lambda: None if path.exists() else write())
 
     def sample(self, count: int) -> Any:
         """The same training images at every call, as an array of inputs."""

@@ -53,8 +53,9 @@ def run_recipe(run: Run, recipe: Recipe, own: Any) -> Training:
             _load_weights(model, path)
             if name == "dense":
                 teacher = copy_of(model)
-            run.devices.on_chief(partial(_export, run, recipe, name, model))
-        run.devices.on_chief(partial(_publish, path))
+            run.once(path.with_suffix(".tflite"), partial(_export, run, recipe, name, model))
+        for last in (path, path.with_suffix(".tflite")):
+            run.once(last.with_stem("model"), partial(_publish, last))
         run.progress("measuring", 0, "")
         result = measure(run, [_FILES[name] for name in names])
         run.progress("measuring", 1, "")
@@ -117,8 +118,6 @@ def _load_weights(model: Any, path: Path) -> None:
 def _export(run: Run, recipe: Recipe, name: str, model: Any) -> None:
     """The last step of a stage, after which its checkpoints are not needed."""
     path = run.folder / f"{_FILES[name]}.tflite"
-    if path.exists():
-        return
     shape = (None, *run.data.input_shape) if None in model.inputs[0].shape[1:] else None
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, path.name)
@@ -131,6 +130,4 @@ def _export(run: Run, recipe: Recipe, name: str, model: Any) -> None:
 
 
 def _publish(last: Path) -> None:
-    for suffix in (".keras", ".tflite"):
-        if not (path := last.with_name(f"model{suffix}")).exists():  # It may have been calibrated since.
-            write_atomically(path, last.with_suffix(suffix).read_bytes())
+    write_atomically(last.with_stem("model"), last.read_bytes())

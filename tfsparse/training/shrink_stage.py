@@ -95,7 +95,7 @@ def _savings(run: Run, stage: ShrinkStage, pruning: PruningStage | None, model: 
 def _remembered(run: Run, name: str, find: Callable[[], Any]) -> Any:
     """A finding that every worker, and the run when it resumes, must see the same."""
     path = run.folder / f"{name}.json"
-    run.devices.on_chief(lambda: path.exists() or write_atomically(path, json.dumps(find()).encode()))
+    run.once(path, lambda: write_atomically(path, json.dumps(find()).encode()))
     return _recalled(run, name)
 
 
