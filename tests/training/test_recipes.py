@@ -78,7 +78,7 @@ def test_scaling_to_the_run(recipe):
     assert (adam.steps, adam.ramp.end, adam.learning_rate) == (160, 120, 0.005)
     sgd = in_steps(load_recipe(recipe, {"training": {"optimizer": "sgd"}}), 1000, batch=2).pruning
     assert sgd.learning_rate == 0.0025
-    assert in_steps(load_recipe("finetune"), 3200).dense.steps == 400
+    assert in_steps(load_recipe(recipe, {"dense": {"epochs": 4}}), 800).dense.steps == 400
 
 
 @pytest.mark.parametrize(
