@@ -59,9 +59,8 @@ def print_training(result: "Training", json: bool) -> None:
         for x in result.stages
     ]
     print_table(("Model", ">Accuracy", ">Sparsity", ">Size", ">ms", ">Speed-up"), rows)
-    say(
-        f"In the delegate, on {result.validation_images:,} validation images. Stock LiteRT takes "
-        f"{result.litert_ms:.3f} ms for {result.stages[0].model.name} ({result.cpu}, 1 thread)."
-    )
+    (low, high), first = result.input_range, result.stages[0].model.name
+    say(f"In the delegate, on {result.validation_images:,} validation images scaled to [{low:g}, {high:g}].")
+    say(f"Stock LiteRT takes {result.litert_ms:.3f} ms for {first} ({result.cpu}, 1 thread).")
     gate = ["--dynamic-sigma", "model"] * (result.stages[-1].name == "gated")
     say(f"Next: {shlex.join(['tfsparse', 'run', *gate, str(result.model), 'IMAGE'])}")

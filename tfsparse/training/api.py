@@ -77,6 +77,7 @@ def train(
     from tfsparse.training.devices import Devices
     from tfsparse.training.loop import Run
     from tfsparse.training.pipeline import run_recipe
+    from tfsparse.training.vetting import vetted
 
     with quiet_logs():
         devices = Devices(strategy)  # Workers must meet before TensorFlow does anything else.
@@ -87,6 +88,8 @@ def train(
     if not isinstance(data, Data):
         height, width, channels = start.input_shape(chosen.model, own)
         data = open_data(data, (height, width), channels=channels, progress=progress)
+    if own:
+        chosen = vetted(chosen, own, data)
     chosen = in_steps(chosen, data.train_size, epochs, batch)
     low, high = chosen.model.input_range
     return run_recipe(

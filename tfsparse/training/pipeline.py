@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from tfsparse.conversion import export
-from tfsparse.datasets import Data
 from tfsparse.errors import TfsparseError
 from tfsparse.files import blame, first_line, replacing, write_atomically
 from tfsparse.frameworks import copy_of, keras
@@ -35,7 +34,7 @@ def run_recipe(run: Run, recipe: Recipe, own: Any) -> Training:
         "input": str(run.data.input_shape),
         "own_model": own and digest(own),
     }
-    _check(recipe, model, run.data, trained)
+    _check(recipe, trained)
     _rehearse(recipe, model)
     names = list(dict.fromkeys(["dense"] * trained + list(recipe.stages())))
     with ExitStack() as held:
@@ -62,12 +61,7 @@ def run_recipe(run: Run, recipe: Recipe, own: Any) -> Training:
         return result
 
 
-def _check(recipe: Recipe, model: Any, data: Data, trained: bool) -> None:
-    shape = tuple(model.inputs[0].shape[1:])
-    if any(size not in (None, given) for size, given in zip(shape, data.input_shape, strict=True)):
-        raise TfsparseError(f"the model takes images of shape {shape}, but the data's is {data.input_shape}")
-    if (classes := model.outputs[0].shape[-1]) != len(data.labels):
-        raise TfsparseError(f"the model has {classes} classes, but the data has {len(data.labels)}")
+def _check(recipe: Recipe, trained: bool) -> None:
     for name, stage in recipe.stages().items():
         if stage.distill and not trained and (name == "dense" or not recipe.dense):
             raise TfsparseError(

@@ -41,6 +41,8 @@ class Training:
     model: Path
     """The last stage's file."""
     labels: tuple[str, ...]
+    input_range: tuple[float, float]
+    """The input values for black and white."""
     validation_images: int
     stages: tuple[StageResult, ...]
     litert_ms: float
@@ -79,7 +81,8 @@ def measure(run: Run, names: Sequence[str]) -> Training:
         )
         for name, path in paths.items()
     )
-    return Training(run.folder / "model.tflite", run.data.labels, count, stages, ms["stock"], cpu_name())
+    last = run.folder / "model.tflite"
+    return Training(last, run.data.labels, run.input_range, count, stages, ms["stock"], cpu_name())
 
 
 def on_each(interpreter: StockInterpreter, images: Sequence[Any]) -> Callable[[], None]:
