@@ -1,3 +1,5 @@
+import warnings
+
 import keras
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from PIL import Image
 
 from tfsparse import TfsparseError, export
 from tfsparse.classify import Classifier, read_image
+from tfsparse.terminal import one_line_warnings
 
 COLOURS = ["red", "green", "blue"]
 ORANGE = (255, 102, 0)
@@ -78,6 +81,20 @@ def test_grey_model_of_open_size(orange, tmp_path):
 def test_image_modes(mode, colour, suffix, expected, tmp_path):
     Image.new(mode, (8, 8), colour).save(tmp_path / f"image.{suffix}")
     assert read_image(tmp_path / f"image.{suffix}").getpixel((3, 3)) == pytest.approx(expected, abs=1)
+
+
+@pytest.mark.parametrize(("mode", "colour"), [("P", 0), ("L", 9), ("RGB", ORANGE)])
+def test_a_transparent_colour_is_white(mode, colour, tmp_path):
+    Image.new(mode, (8, 8), colour).save(tmp_path / "image.png", transparency=colour)
+    assert read_image(tmp_path / "image.png").getpixel((3, 3)) == (255, 255, 255)
+
+
+def test_an_image_near_the_limit_gets_no_warning(meter, orange, monkeypatch):
+    with Image.open(orange) as image:
+        monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", image.width * image.height - 1)
+    with one_line_warnings():
+        warnings.showwarning = lambda message, *_: pytest.fail(str(message))
+        assert Classifier(meter)(orange)[0].index == 0
 
 
 def test_exif_rotation(tmp_path):

@@ -28,17 +28,28 @@ def decode_image(file: str | os.PathLike[str] | BinaryIO) -> Image.Image:
             image = ImageOps.exif_transpose(stored)
     except UnidentifiedImageError as error:
         raise TfsparseError("not an image file") from error
-    except (Image.DecompressionBombError, SyntaxError, ValueError) as error:
+    except Image.DecompressionBombError as error:
+        raise TfsparseError(
+            f"it is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
+        ) from error
+    except (SyntaxError, ValueError) as error:
         raise TfsparseError(str(error)) from error
     if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip instead of scaling.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return _in_mode(image, "RGB")
 
 
 def fit_image(image: Image.Image, height: int, width: int, channels: int) -> NDArray[np.uint8]:
     """The image cropped at the centre and resized, as [height, width, 1 or 3]."""
-    image = ImageOps.fit(image.convert(_MODES[channels]), (width, height), Image.Resampling.BILINEAR)
+    image = ImageOps.fit(_in_mode(image, _MODES[channels]), (width, height), Image.Resampling.BILINEAR)
     return np.atleast_3d(np.asarray(image))
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    """Copying a large photo takes as long as decoding it."""
+    return image if image.mode == mode else image.convert(mode)
 
 
 def takes_images(details: Mapping[str, Any]) -> bool:

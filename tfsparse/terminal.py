@@ -124,6 +124,7 @@ def _progress_lines() -> Progress:
 @contextmanager
 def one_line_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # About images that it reads well, unnamed.
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", error=True)
         yield
 
