@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.table import Row, markdown
 from tfsparse import Pruning
@@ -15,22 +16,38 @@ from tfsparse.pruning import PolynomialDecay
 
 CASES = (("mobilenet_v1", 0.25, 32, 32), ("mobilenet_v1", 1.0, 224, 8), ("mobilenet_v2", 1.0, 128, 32))
 """Architecture, width, image size and batch."""
-TURNS, SECONDS_PER_TURN = 5, 1.0
+SECONDS = 30
 FREQUENCY = 100
 """tfmot's default number of steps between two updates of the masks."""
 
 
-def step_times(model: Any, data: Any, callbacks: list[Any], seconds: float) -> list[float]:
-    """From the end of one step to the end of the next, after the first two, which trace."""
-    marks: list[float] = []
+class InTurns(keras.callbacks.Callback):
+    """Gives each step of one fit to the next callback, and times it from the end of the step before."""
 
-    def mark(*_: object) -> None:
-        marks.append(time.perf_counter())
-        model.stop_training = len(marks) > 4 and marks[-1] - marks[1] > seconds
+    def __init__(self, callbacks: list[Any]) -> None:
+        super().__init__()
+        self.callbacks = callbacks
+        self.marks: list[float] = []
 
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=mark)
-    model.fit(data, steps_per_epoch=10**6, callbacks=[*callbacks, clock], shuffle=False, verbose=0)
-    return list(np.diff(marks[1:]))
+    def on_train_begin(self, logs: Any = None) -> None:
+        for callback in self.callbacks:
+            callback.set_model(self.model)
+            callback.on_train_begin()
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self.callbacks[batch % len(self.callbacks)].on_train_batch_begin(batch)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        turns = len(self.callbacks)
+        self.callbacks[batch % turns].on_train_batch_end(batch)
+        self.marks.append(time.perf_counter())
+        self.model.stop_training = batch > 3 * turns and self.marks[-1] - self.marks[turns] > SECONDS
+
+    def rounds_ms(self) -> NDArray[np.float64]:
+        """By round and callback, without the first round, which traces."""
+        turns = len(self.callbacks)
+        times = 1e3 * np.diff(self.marks[turns - 1 :])
+        return times[: len(times) // turns * turns].reshape(-1, turns)
 
 
 def rows() -> Iterator[Row]:
@@ -39,19 +56,17 @@ def rows() -> Iterator[Row]:
         model.compile("adam", "sparse_categorical_crossentropy")
         images = np.random.default_rng(0).uniform(-1, 1, (batch, size, size, 3)).astype(np.float32)
         data = tf.data.Dataset.from_tensors((images, np.arange(batch) % 10)).repeat()
-        times: dict[int | None, list[float]] = {None: [], 10**6: [], 1: []}
-        for _ in range(TURNS):
-            for frequency, samples in times.items():
-                schedule = PolynomialDecay(0.5, 0.5, 0, 10**7, frequency=frequency or 1)
-                callbacks = [Pruning(schedule=schedule)] if frequency else []
-                samples += step_times(model, data, callbacks, SECONDS_PER_TURN)
-        plain, masked, updated = (1e3 * float(np.median(samples)) for samples in times.values())
+        never, always = (PolynomialDecay(0.5, 0.5, 0, 10**7, frequency=every) for every in (10**6, 1))
+        turns = InTurns([keras.callbacks.Callback(), Pruning(schedule=never), Pruning(schedule=always)])
+        model.fit(data, steps_per_epoch=10**6, callbacks=[turns], shuffle=False, verbose=0)
+        plain, masked, updated = turns.rounds_ms().T
+        step, masking, update = np.median([plain, masked - plain, updated - masked], axis=1).tolist()
         yield {
             "Model": f"{name} at {width:g}, {size}px, batch {batch}",
-            "Step, ms": plain,
-            "With masks": masked,
-            "With an update": updated,
-            "Added": f"{(masked + (updated - masked) / FREQUENCY) / plain - 1:+.1%}",
+            "Step": step,
+            "Masking": f"{masking:.1f}",
+            "Update": update,
+            "Added": f"{(masking + update / FREQUENCY) / step:.1%}",
         }
 
 

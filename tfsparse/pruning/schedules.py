@@ -33,5 +33,8 @@ def share_due(schedule: Any, step: int) -> float:
     """The share of its final sparsity that the schedule prunes to at this step, or 0 if it does not prune."""
     if has_ended(schedule, step):  # tfmot skips an end step that is off the frequency, and so falls short.
         return 1.0
+    stock = type(schedule) in (ConstantSparsity, PolynomialDecay)
+    if stock and (step - schedule.begin_step) % schedule.frequency:
+        return 0.0  # Asking would take as long as a tenth of a small model's step.
     due, sparsity = schedule(step)
     return float(sparsity) / (final_sparsity(schedule) or 1) if due else 0.0
