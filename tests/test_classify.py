@@ -60,6 +60,13 @@ def test_quantized_model(dtype, orange, tmp_path):
     assert scores(Classifier(path, input_range=(0, 1)), orange) == pytest.approx([1, 0.4, 0], abs=0.01)
 
 
+@pytest.mark.parametrize(("given", "white"), [(None, 255), ((0, 51), 51)])
+def test_a_model_that_rescales_pixels_gets_them_whole(orange, tmp_path, given, white):
+    model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Rescaling(1 / 255), colour_meter()])
+    path = export(model, tmp_path / "a.tflite", input_range=given).path
+    assert scores(Classifier(path), orange) == pytest.approx(np.multiply(ORANGE, white / 255**2), abs=1e-5)
+
+
 def test_grey_model_of_open_size(orange, tmp_path):
     path = export(colour_meter((None, None, 1)), tmp_path / "grey.tflite", input_range=(0, 255)).path
     assert scores(Classifier(path), orange) == pytest.approx([np.dot(ORANGE, (0.299, 0.587, 0.114))], abs=0.5)

@@ -67,12 +67,12 @@ def files(tmp_path_factory):
     model = mobilenet_v2((32, 32, 3), 5, stages=[(2, 16, 1, 1), (4, 24, 2, 2)], momentum=0.0)
     model(images_and_labels()[0], training=True)  # Its batch norms take these statistics, which wakes it up.
     model.save(folder / "model.keras")
-    tfsparse.export(model, folder / "dense.tflite", labels=CLASSES)
+    tfsparse.export(model, folder / "dense.tflite", labels=CLASSES, input_range=(-1, 1))
     thin_out(
         model, names=[layer.name for layer in model.layers if layer.name.endswith(("expand", "project"))]
     )
     model(images_and_labels()[0], training=True)
-    tfsparse.export(model, folder / "model.tflite", labels=CLASSES)
+    tfsparse.export(model, folder / "model.tflite", labels=CLASSES, input_range=(-1, 1))
     return folder
 
 

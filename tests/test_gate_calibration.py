@@ -2,6 +2,7 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, load_delegate
@@ -103,6 +104,18 @@ def test_starts_from_the_values_that_the_model_was_trained_with(model, photos, s
 def test_labels_that_the_model_does_not_predict_are_ignored(model, photos, steady_clock):
     with pytest.warns(UserWarning, match="class folders right, so they are ignored"):
         assert gating.curve(model, photos, labels=["green", "blue", "red"])[0].accuracy is None
+
+
+def test_one_answer_for_all_images_asks_for_the_input_range(photos, tmp_path):
+    layers = [keras.layers.Conv2D(3, 1), keras.layers.Conv2D(3, 1), keras.layers.GlobalAveragePooling2D()]
+    network = keras.Sequential([keras.Input((6, 6, 3)), *layers])
+    layers[1].bias.assign([100, 0, 0])
+    before = (path := tfsparse.export(network, tmp_path / "a.tflite").path).read_bytes()
+    with pytest.raises(
+        TfsparseError, match=r"a\.tflite: it gives every image the same class: .* input range"
+    ):
+        gating.calibrate(path, photos)
+    assert path.read_bytes() == before
 
 
 def test_the_choice_allows_for_chance_and_ignores_lucky_points():

@@ -56,12 +56,12 @@ class Classifier:
         with blame(path), litert_errors(), quiet_logs():
             content = read_model(path)
             metadata = given.over(ModelFile(content))
-            self.labels, self._input_range = metadata.labels, metadata.input_range
+            self.labels, self.input_range = metadata.labels, metadata.input_range
             self.interpreter = tfsparse.Interpreter(
                 model_content=content, num_threads=num_threads, delegate_options=options
             )
             self._input = self._allocate()
-            classes = self.scores(as_input(Image.new("RGB", (1, 1)), self._input, self._input_range)).size
+            classes = self.scores(as_input(Image.new("RGB", (1, 1)), self._input, self.input_range)).size
             if self.labels is not None and len(self.labels) != classes:
                 raise TfsparseError(f"it has {classes} classes, but there are {len(self.labels)} labels")
 
@@ -75,7 +75,7 @@ class Classifier:
 
     def prepare(self, path: str | os.PathLike[str]) -> NDArray[Any]:
         """The image at `path` as the model's input."""
-        return as_input(read_image(path), self._input, self._input_range)
+        return as_input(read_image(path), self._input, self.input_range)
 
     @litert_errors()
     def scores(self, values: NDArray[Any]) -> NDArray[np.float64]:

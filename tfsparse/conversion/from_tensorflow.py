@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
 from tfsparse.conversion import keras_files
 from tfsparse.conversion.check import Runner, Tensors
 from tfsparse.conversion.flatbuffer import ModelFile
+from tfsparse.conversion.metadata import Metadata
 from tfsparse.errors import TfsparseError
 from tfsparse.files import first_line
 from tfsparse.frameworks import input_specs, keras, tf
@@ -74,12 +77,21 @@ def _convert_keras(model: Any, structure: Any) -> tuple[ModelFile, Runner]:
     index_of = {entry.name.decode(): entry.tensorIndex for entry in signature.outputs}
     graph.outputs = [index_of[name] for name in function.structured_outputs]
 
+    if [spec.shape.rank for spec in specs] == [4] and _scales_pixels(model):
+        Metadata(input_range=(0, 255)).write(file)
+
     def run(key: str | None, inputs: Tensors) -> Tensors:
         with _for_inference(model):
             outputs = function(*(tf.constant(inputs[spec.name]) for spec in specs))
         return {name: value.numpy() for name, value in outputs.items()}
 
     return file, run
+
+
+def _scales_pixels(model: Any) -> bool:
+    """Whether it brings 0 to 255 down to a span of 1 or 2 itself, as several of keras.applications do."""
+    scales = [layer.scale for layer in model._flatten_layers() if type(layer).__name__ == "Rescaling"]
+    return any(1 / 257 < np.max(scale) < 1 / 126 for scale in scales)
 
 
 @contextmanager

@@ -64,6 +64,7 @@ class Trials:
                 raise TfsparseError("found no images")
         chosen = spread(len(paths), most_images)
         self.images = [classifier.prepare(paths[index]) for index in chosen]
+        self._input_range = classifier.input_range
         self.off: Sigmas = (None,) * (len(self._convolutions) - 1)
         self.labels: NDArray[np.intp] | None = None
         count = classifier.scores(self.images[0]).size
@@ -95,6 +96,10 @@ class Trials:
             self.labels is not None
             and (accuracy := np.mean(outcome.predictions == self.labels)) < chance + 0.1
         ):
+            if self._input_range is None and len(set(outcome.predictions)) == 1:
+                raise TfsparseError(
+                    "it gives every image the same class: give its input range, if not -1 to 1"
+                )
             message = f"the model gets only {accuracy:.0%} of the class folders right, so they are ignored"
             warnings.warn(message, stacklevel=2)
             self.labels = None
