@@ -5,8 +5,8 @@ namespace tfsparse::TFSPARSE_TARGET {
 namespace {
 
 template <int R>
-TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float* out, int row) {
-  const ptrdiff_t columns = params.columns;
+TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float* out, int row, int apart) {
+  const ptrdiff_t columns = params.columns, step = apart * columns;
   const float* const weights = params.weights + row * columns;
   Vec total[R] = {};
   constexpr int kRun = kMostLoadedAtOnce;
@@ -16,7 +16,7 @@ TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float*
     for_each_loaded<kRun>(x + i, [&](int j, Vec value) TFSPARSE_LAMBDA { inputs[j] = value; });
     TFSPARSE_UNROLL
     for (int r = 0; r < R; ++r)
-      for_each_loaded<kRun>(weights + r * columns + i, [&](int j, Vec w) TFSPARSE_LAMBDA {
+      for_each_loaded<kRun>(weights + r * step + i, [&](int j, Vec w) TFSPARSE_LAMBDA {
         total[r] = mul_add(w, inputs[j], total[r]);
       });
   }
@@ -24,21 +24,23 @@ TFSPARSE_INLINE void dot_rows(const MatVecParams& params, const float* x, float*
     const Vec inputs = load_up_to(x + i, columns - i);
     TFSPARSE_UNROLL
     for (int r = 0; r < R; ++r)
-      total[r] = mul_add(load_up_to(weights + r * columns + i, columns - i), inputs, total[r]);
+      total[r] = mul_add(load_up_to(weights + r * step + i, columns - i), inputs, total[r]);
   }
   const Clamp<float> clamp(params.activation);
   TFSPARSE_UNROLL
-  for (int r = 0; r < R; ++r) out[row + r] = clamp(sum(total[r]) + params.bias[row + r]);
+  for (int r = 0; r < R; ++r, row += apart) out[row] = clamp(sum(total[r]) + params.bias[row]);
 }
 
 }  // namespace
 
+// It is limited by memory, so it reads the matrix as a few long streams, which prefetchers follow best.
 void matvec(const MatVecParams& params, const Work& work) {
-  constexpr int kRows = 8;
-  int row = work.channel_begin;
-  for (; row + kRows <= work.channel_end; row += kRows)
-    dot_rows<kRows>(params, work.in[0].data, work.out.data, row);
-  for (; row < work.channel_end; ++row) dot_rows<1>(params, work.in[0].data, work.out.data, row);
+  constexpr int kStreams = 4;
+  const int begin = work.channel_begin, apart = (work.channel_end - begin) / kStreams;
+  for (int row = begin; row < begin + apart; ++row)
+    dot_rows<kStreams>(params, work.in[0].data, work.out.data, row, apart);
+  for (int row = begin + kStreams * apart; row < work.channel_end; ++row)
+    dot_rows<1>(params, work.in[0].data, work.out.data, row, 0);
   finish(params.activation, work.out.data + work.channel_begin, work.channel_end - work.channel_begin);
 }
 
