@@ -14,12 +14,16 @@ from tfsparse.training.vetting import vetted
 GREYS = {"dark": 40, "middle": 128, "pale": 215}
 
 
-@pytest.fixture(scope="module")
-def greys():
-    classes = np.arange(90) % 3
-    noise = np.random.default_rng(0).integers(-20, 20, (90, 8, 8, 3))
+def grey_images(counts):
+    classes = np.repeat(range(3), counts)
+    noise = np.random.default_rng(0).integers(-20, 20, (len(classes), 8, 8, 3))
     images = np.array(list(GREYS.values()))[classes, None, None, None] + noise
     return from_arrays((images.astype(np.uint8), classes), labels=list(GREYS))
+
+
+@pytest.fixture(scope="module")
+def greys():
+    return grey_images([30, 30, 30])
 
 
 def nearest_grey(low, high, order=(0, 1, 2)):
@@ -34,9 +38,10 @@ def nearest_grey(low, high, order=(0, 1, 2)):
     return model
 
 
+@pytest.mark.parametrize("counts", [[30, 30, 30], [280, 2, 2]])
 @pytest.mark.parametrize("limits", [[-1, 1], [0, 1], [0, 255]])
-def test_the_input_range_is_found(greys, limits):
-    recipe = vetted(load_recipe("finetune"), nearest_grey(*limits), greys)
+def test_the_input_range_is_found(counts, limits):
+    recipe = vetted(load_recipe("finetune"), nearest_grey(*limits), grey_images(counts))
     assert (recipe.model.input_range, recipe.pruning.distill) == (limits, 0.8)
 
 

@@ -13,8 +13,8 @@ from tfsparse.training.recipe import Recipe
 
 _IMAGES, _BATCH = 256, 32
 _OTHER_RANGES = ([0.0, 1.0], [0.0, 255.0])
-_MARGIN = 0.02
-"""The share of the images by which another range must beat the default."""
+_MARGIN, _LEAST_SKILL = 0.02, 0.1
+"""The skill by which another range must beat the default, and that a teacher must have."""
 _FEWEST = 5
 """Images of a class, to tell what the model calls it."""
 
@@ -28,17 +28,18 @@ def vetted(recipe: Recipe, model: Any, data: Data) -> Recipe:
     if "input_range" not in recipe.model.model_fields_set:
         ranges += _OTHER_RANGES
     answers = [_answers(model, np.interp(images, (-1, 1), limits)) for limits in ranges]
-    shares = [np.mean(each == classes) for each in answers]
-    best = int(np.argmax([shares[0] + _MARGIN, *shares[1:]]))
+    skills = [_skill(each, classes) for each in answers]
+    best = int(np.argmax([skills[0] + _MARGIN, *skills[1:]]))
+    share = float(np.mean(answers[best] == classes))
     taught = [name for name, stage in recipe.stages().items() if stage.distill]
     for each in answers if taught else ():
-        _check_order(each, classes, shares[best], data.labels)
-    if shares[best] > _guessing(classes):
+        _check_order(each, classes, share, data.labels)
+    if skills[best] > _LEAST_SKILL:
         network = recipe.model.model_copy(update={"input_range": ranges[best]})
         return recipe.model_copy(update={"model": network})
     if taught:
         warnings.warn(
-            f"the model gets {shares[best]:.0%} of the images right, no better than guessing: "
+            f"the model gets {share:.0%} of the images right, no better than guessing: "
             "training it without distillation",
             stacklevel=3,
         )
@@ -59,10 +60,10 @@ def _answers(model: Any, images: NDArray[Any]) -> NDArray[np.intp]:
     return np.concatenate([np.argmax(model(batch, training=False), -1) for batch in batches])
 
 
-def _guessing(classes: NDArray[Any]) -> float:
-    """The most that always naming the commonest class can be expected to score, with two standard errors."""
-    share = np.bincount(classes).max() / len(classes)
-    return float(share + 2 * math.sqrt(share * (1 - share) / len(classes)))
+def _skill(answers: NDArray[Any], classes: NDArray[Any]) -> float:
+    """Cohen's kappa: 1 if every answer is right, and 0 for guessing, however unequal the classes' sizes."""
+    chance = np.mean(answers[:, None] == classes)
+    return float((np.mean(answers == classes) - chance) / max(1 - chance, 1e-9))
 
 
 def _check_order(answers: NDArray[Any], classes: NDArray[Any], share: float, labels: tuple[str, ...]) -> None:
