@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from random import Random
@@ -28,6 +28,12 @@ _NAMED = 10
 """How many broken images one error names."""
 
 Pixels = NDArray[np.uint8]
+
+
+def to_range(images: Any, input_range: Sequence[float]) -> Any:
+    """Images from `Data`, with these values for black and white."""
+    low, high = input_range
+    return images if (low, high) == (-1, 1) else (images + 1) * ((high - low) / 2) + low
 
 
 class Data:
@@ -89,6 +95,11 @@ class Data:
             return fit_image(image, *self.input_shape), self._examples[index].label
 
         return self._batches(draw, batch, count=None)
+
+    def sample(self, count: int, seed: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """Up to `count` training images, without augmentation, and their classes."""
+        images, classes = next(iter(self.train(min(count, self.train_size), seed=seed, augmentation="none")))
+        return images.numpy(), classes.numpy()
 
     def validation(self, batch: int) -> Any:
         """One pass, prepared as `tfsparse run` prepares an image. The last batch may be short."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tfsparse.datasets import Data
+from tfsparse.datasets.pipeline import to_range
 from tfsparse.errors import TfsparseError
 from tfsparse.frameworks import tf
 from tfsparse.progress import Progress
@@ -49,12 +50,10 @@ class Run:
 
     def sample(self, count: int) -> Any:
         """The same training images at every call, as an array of inputs."""
-        batches = self.data.train(min(count, self.data.train_size), seed=self.seed, augmentation="none")
-        return self.as_input(next(iter(batches))[0]).numpy()
+        return self.as_input(self.data.sample(count, self.seed)[0])
 
     def as_input(self, images: Any) -> Any:
-        low, high = self.input_range
-        return images if (low, high) == (-1, 1) else (images + 1) * ((high - low) / 2) + low
+        return to_range(images, self.input_range)
 
 
 def fit(run: Run, name: str, model: Any, stage: Stage, teacher: Any = None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfsparse.datasets import Data
+from tfsparse.datasets.pipeline import to_range
 from tfsparse.errors import TfsparseError
 from tfsparse.training.recipe import Recipe
 
@@ -22,12 +23,11 @@ _FEWEST = 5
 def vetted(recipe: Recipe, model: Any, data: Data) -> Recipe:
     """`recipe` with the input range that suits `model`, and with no distillation if it knows nothing."""
     _check_shapes(model, data)
-    batches = data.train(min(_IMAGES, data.train_size), seed=recipe.seed, augmentation="none")
-    images, classes = (part.numpy() for part in next(iter(batches)))
+    images, classes = data.sample(_IMAGES, recipe.seed)
     ranges = [recipe.model.input_range]
     if "input_range" not in recipe.model.model_fields_set:
         ranges += _OTHER_RANGES
-    answers = [_answers(model, np.interp(images, (-1, 1), limits)) for limits in ranges]
+    answers = [_answers(model, to_range(images, limits)) for limits in ranges]
     skills = [_skill(each, classes) for each in answers]
     best = int(np.argmax([skills[0] + _MARGIN, *skills[1:]]))
     share = float(np.mean(answers[best] == classes))
@@ -56,7 +56,7 @@ def _check_shapes(model: Any, data: Data) -> None:
 
 
 def _answers(model: Any, images: NDArray[Any]) -> NDArray[np.intp]:
-    batches = np.array_split(images.astype(np.float32), math.ceil(len(images) / _BATCH))
+    batches = np.array_split(images, math.ceil(len(images) / _BATCH))
     return np.concatenate([np.argmax(model(batch, training=False), -1) for batch in batches])
 
 
