@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfsparse._runtime.interpreter import Interpreter
     from tfsparse.conversion import export
     from tfsparse.inspection import inspect
+    from tfsparse.optimizing import evaluate, optimize
     from tfsparse.pruning import Pruning
     from tfsparse.shrinking import linearize, merge
     from tfsparse.training.api import shrink, train
@@ -25,6 +26,7 @@ __all__ = [
     "Pruning",
     "TfsparseError",
     "delegate_path",
+    "evaluate",
     "export",
     "gating",
     "inspect",
@@ -32,6 +34,7 @@ __all__ = [
     "linearize",
     "load_delegate",
     "merge",
+    "optimize",
     "shrink",
     "train",
 ]
@@ -42,11 +45,13 @@ _MODULE_OF = {
     "Pruning": "pruning",
     "TfsparseError": "_base.errors",
     "delegate_path": "_base.compiled",
+    "evaluate": "optimizing",
     "export": "conversion",
     "inspect": "inspection",
     "linearize": "shrinking",
     "load_delegate": "_runtime.delegate",
     "merge": "shrinking",
+    "optimize": "optimizing",
     "shrink": "training.api",
     "train": "training.api",
 }

@@ -19,7 +19,7 @@ from tfsparse._runtime.images import image_files, read_image
 from tfsparse._runtime.inputs import as_input, dequantized, quantized, takes_images
 from tfsparse._runtime.interpreter import Interpreter
 from tfsparse._runtime.trial_runs import allocate, typical_shape
-from tfsparse._tflite.flatbuffer import ModelFile
+from tfsparse._tflite.flatbuffer import ModelFile, last_operator
 from tfsparse._tflite.labels import fitted, mismatch, read_labels
 from tfsparse._tflite.metadata import Metadata
 from tfsparse._tflite.model_files import read_model
@@ -73,7 +73,8 @@ class Classifier:
             self.labels = metadata.labels and fitted(metadata.labels, classes)
             if metadata.labels and not self.labels:
                 raise mismatch(metadata.labels, classes)
-            self._ends_in_sigmoid = _ends_in_sigmoid(file)
+            last = last_operator(file, 0)
+            self._ends_in_sigmoid = last is not None and file.opcode(last) == Op.LOGISTIC
 
     def __call__(self, path: str | os.PathLike[str], top: int = 3) -> list[Prediction]:
         """The `top` classes of the image at `path`, best first."""
@@ -134,14 +135,3 @@ class Classifier:
             )
         allocate(self.interpreter, typical_shape(inputs[0]))
         return dict(self.interpreter.get_input_details()[0])
-
-
-def _ends_in_sigmoid(file: ModelFile) -> bool:
-    graph = file.model.subgraphs[0]
-    tensor = graph.outputs[0]
-    for operator in reversed(graph.operators):
-        if tensor in (operator.outputs or []):
-            if file.opcode(operator) not in (Op.DEQUANTIZE, Op.QUANTIZE, Op.RESHAPE, Op.SQUEEZE):
-                return bool(file.opcode(operator) == Op.LOGISTIC)
-            tensor = operator.inputs[0]
-    return False

@@ -5,14 +5,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
+
+pytestmark = pytest.mark.slow
 
 # Saves every replica's own copy of the pruned kernels as each stage's loop ends.
 SCRIPT = """
 import sys, numpy as np, tensorflow as tf, tfsparse
 from tfsparse.training import loop
-import pytest
-
-pytestmark = pytest.mark.slow
 recipe, data, out, record, devices = sys.argv[1:]
 strategy = None
 if devices == "2":
@@ -22,7 +22,7 @@ if devices == "2":
 train = loop._Loop.train
 def recorded(self):
     train(self)
-    np.save(record, self.model.get_layer("block1_pointwise").kernel.value.values)
+    np.save(record, self.lesson.model.get_layer("block1_pointwise").kernel.value.values)
 loop._Loop.train = recorded
 result = tfsparse.train(recipe, data, out, strategy=strategy)
 print(result.stages[-1].accuracy)

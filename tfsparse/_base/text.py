@@ -15,6 +15,10 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
+def plus_or_minus(value: float | None, error: float | None) -> str:
+    return "" if value is None else f"{value:.2f} ± {error:.2f}"
+
+
 def dimensions(shape: Sequence[int | None]) -> str:
     return "x".join("?" if size is None else str(size) for size in shape)
 

@@ -143,6 +143,19 @@ def tensor_lists(graph: Any) -> Iterator[list[int]]:
     return filter(None, lists)
 
 
+def last_operator(file: ModelFile, output: int) -> Any:
+    """The operator that computes the main graph's output of this number, looking through changes of type and
+    shape. None if there is none."""
+    graph, op = file.model.subgraphs[0], schema.BuiltinOperator
+    tensor = graph.outputs[output]
+    for operator in reversed(graph.operators):
+        if tensor in (operator.outputs or []):
+            if file.opcode(operator) not in (op.DEQUANTIZE, op.QUANTIZE, op.RESHAPE, op.SQUEEZE):
+                return operator
+            tensor = operator.inputs[0]
+    return None
+
+
 def name_of(tensor: Any) -> str:
     return str((tensor.name or b"").decode(errors="replace"))
 

@@ -61,3 +61,15 @@ def mismatch(labels: Sequence[str], classes: int) -> TfsparseError:
     if len(names) == 1 < classes:
         hint = ": a file needs one name on each line"
     return TfsparseError(f"it has {classes} classes, but there are {len(names)} labels{hint}")
+
+
+def class_numbers(names: Sequence[str], labels: Sequence[str] | None, count: int) -> list[int]:
+    """The model's class for each class folder."""
+    if labels is None and len(names) != count:
+        raise TfsparseError(
+            f"it has {len(names)} class folders, but the model has {count} classes and no labels"
+        )
+    labels = list(labels or names)
+    if unknown := [name for name in names if name not in labels]:
+        raise TfsparseError(f"class folder {unknown[0]!r} is none of the model's labels")
+    return [labels.index(name) for name in names]

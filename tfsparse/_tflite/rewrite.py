@@ -26,6 +26,9 @@ FILTER_OPS = {*SPARSE_OPS, Op.DEPTHWISE_CONV_2D}
 LAYER_SUFFIX = ":kernel"
 """A filter tensor's name is that of its Keras layer followed by this, in the files that we convert."""
 _SPARSE_OVERHEAD = 256  # About what the extra tensor, operator and tables add to the file, in bytes.
+_WIDENED = DTYPES | {
+    getattr(schema.TensorType, name.upper()): np.dtype(name) for name in ("uint8", "int16", "int32", "int64")
+}
 _POSITIONAL_METADATA = (b"model_control_dependencies", b"OfflineMemoryAllocation")
 
 
@@ -125,7 +128,7 @@ def to_dense(file: ModelFile) -> None:
                 graph.tensors[target].buffer = graph.tensors[source].buffer
                 replaced[source] = target
         graph.operators = [operator for operator in graph.operators if file.opcode(operator) != Op.DENSIFY]
-        _replace_tensors(file, number, replaced)
+        replace_tensors(file, number, replaced)
 
 
 def to_fp16(file: ModelFile) -> None:
@@ -144,18 +147,20 @@ def to_float32(file: ModelFile) -> None:
             if file.opcode(operator) == Op.DEQUANTIZE:
                 source, target = operator.inputs[0], operator.outputs[0]
                 if graph.tensors[source].type in DTYPES and file.data(graph.tensors[source]):
-                    _widen(file, graph.tensors[source])
+                    widen(file, graph.tensors[source])
                     replaced[target] = source
                     graph.operators.remove(operator)
-        _replace_tensors(file, number, replaced)
+        replace_tensors(file, number, replaced)
     for found in filters(file):
         if found.weights.dtype == np.int8 and found.positions.type == schema.TensorType.FLOAT32:
-            _widen(file, found.tensor)
+            widen(file, found.tensor)
 
 
-def _widen(file: ModelFile, tensor: Any) -> None:
-    values, steps = file.values(tensor).astype("<f4").reshape(tensor.shape or []), tensor.quantization
-    if tensor.type == schema.TensorType.INT8:
+def widen(file: ModelFile, tensor: Any) -> None:
+    """Turns a float16 or quantized constant into a float32 one."""
+    stored = np.frombuffer(file.data(tensor), _WIDENED[tensor.type])
+    values, steps = stored.astype("<f4").reshape(tensor.shape or []), tensor.quantization
+    if stored.dtype.kind != "f":
         along = [-1 if axis == steps.quantizedDimension else 1 for axis in range(values.ndim)]
         values = (values - np.reshape(steps.zeroPoint, along)) * np.reshape(steps.scale, along)
     file.set_data(tensor, values.astype("<f4").tobytes())
@@ -169,6 +174,12 @@ def to_sparse(file: ModelFile, found: Filter) -> sparse.Encoding | None:
         return None
     _store_behind(file, found, Op.DENSIFY, 1, encoding.values).sparsity = encoding.parameters()
     return encoding
+
+
+def all_to_sparse(file: ModelFile) -> None:
+    for found in list(filters(file)):
+        if found.opcode in SPARSE_OPS:
+            to_sparse(file, found)
 
 
 def _store_behind(file: ModelFile, found: Filter, opcode: int, version: int, values: NDArray[Any]) -> Any:
@@ -186,7 +197,7 @@ def _store_behind(file: ModelFile, found: Filter, opcode: int, version: int, val
     return stored
 
 
-def _replace_tensors(file: ModelFile, number: int, replaced: dict[int, int]) -> None:
+def replace_tensors(file: ModelFile, number: int, replaced: dict[int, int]) -> None:
     """Deletes the keys of `replaced` from a subgraph; what used one uses its value instead."""
     graph = file.model.subgraphs[number]
     kept = [index for index in range(len(graph.tensors)) if index not in replaced]

@@ -17,6 +17,8 @@ from tfsparse.cli.terminal import one_line_warnings, say
 # Each is a function of that name in a module of that name. The help lists them in this order.
 _COMMANDS = (
     "quickstart",
+    "optimize",
+    "evaluate",
     "recipes",
     "train",
     "shrink",

@@ -27,6 +27,11 @@ Model = Annotated[Path, Argument(help="A .tflite file.", callback=blame_crashes)
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int, Option(min=1, help="How many threads to run on.")]
 Labels = Annotated[Path | None, Option(help="A text file with one class name per line.")]
+Images = Annotated[Path, Option(metavar="DIR", help="A folder of images, with or without class folders.")]
+Task = Annotated[
+    str | None,
+    Option(metavar="classify|segment|other", help="What the model does, if its outputs do not show that."),
+]
 InputRange = Annotated[
     tuple[float, float] | None, Option(metavar="LOW HIGH", help="The input values for black and white.")
 ]

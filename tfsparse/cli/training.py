@@ -1,6 +1,7 @@
 """The options and the output that `train` and `shrink` share."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -70,7 +71,7 @@ def print_training(result: "Training", json: bool) -> None:
     note = " (may be inflated)" if result.inflated else ""
     print_table(("Model", f">Accuracy{note}", ">Sparsity", ">Size", ">ms", ">Over float", ">Over int8"), rows)
     say("")
-    _print_recalls(result, note)
+    print_recalls(result.labels, result.validation_counts, {x.name: x.recalls for x in result.stages}, note)
     say("")
     (low, high), images = result.input_range, result.validation_images
     say(f"On {images:,} validation images scaled to [{low:.3g}, {high:.3g}] ({result.cpu}, 1 thread).")
@@ -79,17 +80,15 @@ def print_training(result: "Training", json: bool) -> None:
     say(f"Next: {shlex.join(['tfsparse', 'run', str(result.model), 'IMAGE'])}")
 
 
-def _print_recalls(result: "Training", note: str) -> None:
+def print_recalls(
+    labels: Sequence[str], counts: Sequence[int], models: Mapping[str, Sequence[float | None]], note: str = ""
+) -> None:
     """Of many classes, it shows those that the last model gets wrong most often."""
-    numbers, last = list(range(len(result.labels))), result.stages[-1].recalls
+    numbers, last = list(range(len(labels))), list(models.values())[-1]
     heading = f"Recall{note} of"
     if len(numbers) > _MOST_CLASSES:
-        numbers = sorted((n for n in numbers if last[n] is not None), key=lambda n: last[n] or 0)[
-            :_MOST_CLASSES
-        ]
-        heading += f" the worst of {len(result.labels):,} classes"
-    rows = [
-        (result.labels[n], result.validation_counts[n], *(percent(x.recalls[n]) for x in result.stages))
-        for n in numbers
-    ]
-    print_table((heading, ">Images", *(f">{stage.name}" for stage in result.stages)), rows)
+        present = (n for n in numbers if last[n] is not None)
+        numbers = sorted(present, key=lambda n: last[n] or 0)[:_MOST_CLASSES]
+        heading += f" the worst of {len(labels):,} classes"
+    rows = [(labels[n], counts[n], *(percent(recalls[n]) for recalls in models.values())) for n in numbers]
+    print_table((heading, ">Images", *(f">{name}" for name in models)), rows)

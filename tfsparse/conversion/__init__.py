@@ -122,6 +122,13 @@ def export(
     )
 
 
+def needs_converting(model: Any) -> bool:
+    """Whether it is a model of Keras or TensorFlow, or its path, and not the path of a .tflite file."""
+    if isinstance(model, Path):
+        model.stat()  # A missing file is reported before TensorFlow takes its time to load.
+    return not isinstance(model, Path) or model.is_dir() or model.suffix in _KERAS_SUFFIXES
+
+
 def _check_target(path: Path) -> None:
     """A slip in the arguments must not cost the user a Keras model, or a file of labels."""
     with blame(path):
@@ -142,9 +149,7 @@ def _open_dense(
 
     The last item says whether the original only imitates the int8 arithmetic that the file has.
     """
-    if isinstance(model, Path):
-        model.stat()  # A missing file is reported before TensorFlow takes its time to load.
-    if not isinstance(model, Path) or model.is_dir() or model.suffix in _KERAS_SUFFIXES:
+    if needs_converting(model):
         from tfsparse.conversion.from_tensorflow import convert
 
         file, source = convert(model, input_shape, trust)

@@ -54,8 +54,11 @@ def is_quantized(file: ModelFile) -> bool:
 
 
 @quiet_logs()
-def quantize(file: ModelFile, feeds: Feeds) -> ModelFile:
-    """The int8 form of a file that has no sparse tensors, with its metadata. It may change `file`."""
+def quantize(file: ModelFile, feeds: Feeds, keep_ranges: bool = False) -> ModelFile:
+    """The int8 form of a file that has no sparse tensors, with its metadata. It may change `file`.
+
+    With `keep_ranges`, a tensor that states its `min` and `max` is not measured.
+    """
     if is_quantized(file):
         return file
     # Of custom operators, the calibration can run only TFLite's own. XNNPACK has a few more.
@@ -68,8 +71,10 @@ def quantize(file: ModelFile, feeds: Feeds) -> ModelFile:
     attachments, file.attachments, file.model.metadata = file.attachments, [], []
     rewrite.to_float32(file)
     source, extremes = StockRunner(file.serialize()), _measure(file, feeds)
+    if keep_ranges:
+        extremes = [(tensor, seen) for tensor, seen in extremes if not stated_range(tensor)]
     candidates = []
-    for choose_range in (_widest, _typical):
+    for choose_range in (_widest, _typical) if extremes else (_widest,):
         for tensor, seen in extremes:
             low, high = choose_range(tensor, seen)
             tensor.quantization = schema.QuantizationParametersT(min=[low], max=[high])
@@ -84,6 +89,11 @@ def quantize(file: ModelFile, feeds: Feeds) -> ModelFile:
     for name, data in entries:
         write_entry(result, name, data)
     return result
+
+
+def stated_range(tensor: Any) -> tuple[float, float] | None:
+    steps = tensor.quantization
+    return None if steps is None or steps.min is None else (float(steps.min[0]), float(steps.max[0]))
 
 
 def _measure(file: ModelFile, feeds: Feeds) -> list[tuple[Any, NDArray[np.float64]]]:

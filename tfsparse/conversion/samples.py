@@ -91,7 +91,7 @@ def _read(
     size = sum(math.prod(typical_shape(dict(details))) for details in inputs.values())
     most = max(LEAST_SAMPLES, min(MOST_SAMPLES, _MOST_ELEMENTS // max(size, 1)))
     items = _items(samples, len(inputs), most)
-    runs = list(itertools.islice((run for x in items for run in _runs(x, inputs, normalization)), most))
+    runs = list(itertools.islice((run for x in items for run in runs_of(x, inputs, normalization)), most))
     if not runs:
         raise TfsparseError("there are no samples")
     if not all(np.isfinite(value).all() for run in runs for value in run):
@@ -123,7 +123,7 @@ def _spread(items: Sequence[_Item] | NDArray[Any], most: int) -> list[_Item]:
     return [items[int(i)] for i in np.linspace(0, len(items) - 1, min(len(items), most)).round()]
 
 
-def _runs(
+def runs_of(
     item: Any, inputs: Mapping[str, Details], normalization: Normalization | None
 ) -> Iterator[list[Any]]:
     """The inputs of a run for each sample in `item`."""
@@ -137,12 +137,12 @@ def _runs(
         return
     batches = [
         _batch(np.asarray(value), details, normalization)
-        for value, details in zip(_by_input(item, list(inputs)), inputs.values(), strict=True)
+        for value, details in zip(by_input(item, list(inputs)), inputs.values(), strict=True)
     ]
     yield from map(list, zip(*batches, strict=False))
 
 
-def _by_input(item: Any, names: list[str]) -> Sequence[Any]:
+def by_input(item: Any, names: list[str]) -> Sequence[Any]:
     """A value for each input. What a dataset yields beside them, such as labels, is dropped."""
     if isinstance(item, Mapping):
         if missing := [name for name in names if name not in item]:
@@ -150,7 +150,7 @@ def _by_input(item: Any, names: list[str]) -> Sequence[Any]:
         return [item[name] for name in names]
     if isinstance(item, tuple | list) and item and not np.isscalar(item[0]):
         if len(names) == 1 or isinstance(item[0], Mapping | tuple | list):
-            return _by_input(item[0], names)
+            return by_input(item[0], names)
         if len(item) == len(names):
             return item
     if len(names) > 1:

@@ -18,7 +18,7 @@ _GREY = "#808080"
 _OPERATIONS, _MAGNITUDE = 2, 0.5
 
 
-def _crop(image: Image.Image, size: Size, random: Random, area: float, stretch: float) -> Image.Image:
+def crop(image: Image.Image, size: Size, random: Random, area: float, stretch: float) -> Image.Image:
     """A crop of at least `area` of the image, stretched by at most `stretch`.
 
     Crops that do not fit are drawn again, as in the Inception recipe, and in the end cut down to fit.
@@ -77,7 +77,7 @@ def augment(image: Image.Image, size: Size, random: Random, name: str, mirror: b
     """Applies the augmentation `name`. With `mirror`, half of the images that it crops are also flipped."""
     if not (limits := AUGMENTATIONS[name]):
         return image
-    image = _crop(image, size, random, *limits)
+    image = crop(image, size, random, *limits)
     if random.random() < 0.5 and mirror:
         image = ImageOps.mirror(image)
     return _randaugment(image, random) if name == "randaugment" else image

@@ -62,22 +62,11 @@ def check_images(
     train: list[CheckedImage] = []
     validation: list[CheckedImage] = []
     copies: list[CheckedImage] = []
-    unreadable: list[str] = []
     trained_on = set()
-    for done, (image, result) in enumerate(zip(images, _decode_all(images), strict=True), 1):
-        if done % 32 == 0 or done == len(images):
-            progress("Reading images", done / len(images), f"{done:,} of {len(images):,}")
-        if isinstance(result, TfsparseError):
-            unreadable.append(str(result))
-            continue
-        pixels, identity = result
+    for image, identity in decode(images, memory, progress, skip_unreadable):
         if image.for_training:
             trained_on.add(identity)
         (train if image.for_training else copies if identity in trained_on else validation).append(image)
-        if (memory := memory - pixels.nbytes) >= 0:
-            image.kept = pixels
-    if unreadable:
-        _report_unreadable(unreadable, skip_unreadable)
     if lost := {example.label for example in source.train} - {image.label for image in train}:
         raise TfsparseError(f"no training image of the class {source.labels[min(lost)]!r} can be read")
     if not validation and not copies:
@@ -91,6 +80,26 @@ def check_images(
     return train, validation, copies
 
 
+def decode(
+    images: Sequence[CheckedImage], memory: int, progress: Progress, skip_unreadable: bool
+) -> list[tuple[CheckedImage, bytes]]:
+    """The readable images, each with a hash of its pixels. Up to `memory` bytes of pixels are kept."""
+    readable, unreadable = [], []
+    for done, (image, result) in enumerate(zip(images, _decode_all(images), strict=True), 1):
+        if done % 32 == 0 or done == len(images):
+            progress("Reading images", done / len(images), f"{done:,} of {len(images):,}")
+        if isinstance(result, TfsparseError):
+            unreadable.append(str(result))
+            continue
+        pixels, identity = result
+        readable.append((image, identity))
+        if (memory := memory - pixels.nbytes) >= 0:
+            image.kept = pixels
+    if unreadable:
+        _report_unreadable(unreadable, skip_unreadable)
+    return readable
+
+
 def _report_unreadable(errors: Sequence[str], skip: bool) -> None:
     count = f"{len(errors)} images" if len(errors) > 1 else "1 image"
     listed = "".join(f"\n  {error};" for error in errors)
@@ -98,7 +107,7 @@ def _report_unreadable(errors: Sequence[str], skip: bool) -> None:
         raise TfsparseError(
             f"cannot read {count}. To go on without, pass --skip-unreadable (skip_unreadable=True):{listed}"
         )
-    warnings.warn(f"going on without {count} that cannot be read:{listed}", stacklevel=5)
+    warnings.warn(f"going on without {count} that cannot be read:{listed}", stacklevel=6)
 
 
 def _decode_all(images: Sequence[CheckedImage]) -> Iterator[tuple[Pixels, bytes] | TfsparseError]:

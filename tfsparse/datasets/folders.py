@@ -47,6 +47,24 @@ def list_images(folder: Path) -> tuple[list[Path], list[int] | None, list[str]]:
     return paths, [label for label, name in enumerate(names) for _ in classes[name]], names
 
 
+def list_splits(root: Path) -> tuple[list[list[tuple[Path, int]]], list[str]]:
+    """The images for training and those for validation, each with its class number, and the classes' names.
+
+    Unlike `read`, it also takes images that are in no class folders. Those have the number 0, and no names.
+    """
+    try:
+        folders = [folder for folder in splits.find(root, _subfolders) if folder]
+    except TfsparseError:
+        return [[(path, 0) for path in image_files(root)], []], []
+    classes = [{name: files for name, files in _classes(folder).items() if files} for folder in folders]
+    names = sorted({name for split in classes for name in split})
+    listed = [[(path, names.index(name)) for name in split for path in split[name]] for split in classes]
+    every = [[(path, 0) for path in image_files(folder)] for folder in folders]
+    if len(classes[0]) < 2 or any(2 * len(x) < len(y) for x, y in zip(listed, every, strict=True)):
+        listed, names = every, []  # Most images are beside the folders, so those are no classes.
+    return [*listed, []][:2], names
+
+
 def _subfolders(folder: Path) -> list[Path]:
     """Those that hold an image at any depth, without the links that lead back up."""
     inner = (

@@ -18,6 +18,7 @@ from tfsparse._runtime.report import Profiler, by_operator
 from tfsparse._tflite.flatbuffer import ModelFile
 from tfsparse._tflite.gate_values import Sigmas
 from tfsparse._tflite.gates import convolutions
+from tfsparse._tflite.labels import class_numbers
 from tfsparse._tflite.model_files import read_model
 from tfsparse.benchmark import time_in_turns
 from tfsparse.classify import Classifier
@@ -77,7 +78,7 @@ class Trials:
             raise TfsparseError(f"{path}: calibration needs a score for each of two or more classes")
         if classes is not None:
             with blame(folder):
-                self.labels = _class_numbers(names, classifier.labels, count)[classes][chosen]
+                self.labels = np.array(class_numbers(names, classifier.labels, count))[classes][chosen]
 
     def run(self, sigmas: Sigmas, most_images: int | None = None) -> Outcome:
         interpreter, infer = self._load(sigmas)
@@ -163,15 +164,3 @@ class Trials:
 def spread(count: int, most: int) -> list[int]:
     """Up to `most` evenly spaced indices, which therefore reach every class folder."""
     return [int(index) for index in np.linspace(0, count - 1, min(count, most)).round()]
-
-
-def _class_numbers(names: Sequence[str], labels: Sequence[str] | None, count: int) -> NDArray[np.intp]:
-    """The model's class for each class folder."""
-    if labels is None and len(names) != count:
-        raise TfsparseError(
-            f"it has {len(names)} class folders, but the model has {count} classes and no labels"
-        )
-    labels = list(labels or names)
-    if unknown := [name for name in names if name not in labels]:
-        raise TfsparseError(f"class folder {unknown[0]!r} is none of the model's labels")
-    return np.array([labels.index(name) for name in names])

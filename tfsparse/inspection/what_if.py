@@ -33,9 +33,7 @@ def prune(content: bytes, sparsity: float, block_size: int) -> tuple[bytes, int]
     chosen = prunable_filters(file)
     for tensor in chosen:
         file.set_data(tensor, _pruned(file, tensor, sparsity, block_size))
-    for found in list(rewrite.filters(file)):
-        if file.opcode(found.operator) in rewrite.SPARSE_OPS:
-            rewrite.to_sparse(file, found)
+    rewrite.all_to_sparse(file)
     return file.serialize(), len(chosen)
 
 

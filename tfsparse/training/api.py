@@ -1,7 +1,6 @@
 """`train` and `shrink`: from what the user asks for to a recipe, a model and data."""
 
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +9,7 @@ import numpy as np
 
 from tfsparse._base.errors import TfsparseError
 from tfsparse._base.logs import quiet_logs
-from tfsparse._base.progress import Progress, unreported
-from tfsparse._base.text import printable
+from tfsparse._base.progress import Progress, print_to_stderr, unreported
 from tfsparse._tflite.normalization import Normalization, PerChannel
 from tfsparse.datasets import Data, open_data
 from tfsparse.training.folder import as_begun, preprocessing_of
@@ -23,10 +21,6 @@ if TYPE_CHECKING:
 
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _OTHER_MODEL_SUFFIXES = (".tflite", ".onnx", ".pb", ".pt", ".pth", ".safetensors")
-
-
-def _print_to_stderr(line: str) -> None:
-    print(printable(line), file=sys.stderr)
 
 
 def train(
@@ -52,7 +46,7 @@ def train(
     checkpoint_seconds: float = 60.0,
     trust: bool = False,
     progress: Progress = unreported,
-    announce: Callable[[str], None] = _print_to_stderr,
+    announce: Callable[[str], None] = print_to_stderr,
 ) -> "Training":
     """Trains a recipe's stages, and exports and measures each. The same call resumes a run that was stopped.
 
@@ -134,7 +128,7 @@ def train(
         chosen = in_steps(chosen, data.train_size, epochs, batch)
         normalization = Normalization.stated(chosen.model.input_range, chosen.model.mean, chosen.model.std)
         assert normalization is not None
-        run = Run(out, data, normalization, chosen.seed, devices, checkpoint_seconds, progress, announce)
+        run = Run(out, devices, checkpoint_seconds, progress, announce, data, normalization, chosen.seed)
         return run_recipe(run, chosen, own)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfsparse import gating
 from tfsparse.datasets.arrays import to_image
-from tfsparse.training.loop import fit
+from tfsparse.training.classification import fit
 from tfsparse.training.recipe import GateStage
 from tfsparse.training.run import Run
 

@@ -11,7 +11,7 @@ import numpy as np
 from tfsparse._base.errors import TfsparseError
 from tfsparse._keras.models import copy_of
 from tfsparse.classify import Classifier
-from tfsparse.training.loop import fit
+from tfsparse.training.classification import fit
 from tfsparse.training.recipe import Int8Stage
 from tfsparse.training.run import Run
 

@@ -13,8 +13,8 @@ from tfsparse._base.files import blame, first_line, replacing, write_atomically
 from tfsparse._keras import keras
 from tfsparse._keras.models import copy_of
 from tfsparse.training import gate_stage, int8_stage, shrink_stage
+from tfsparse.training.classification import fit
 from tfsparse.training.folder import FILES, claimed
-from tfsparse.training.loop import fit
 from tfsparse.training.pruner import targets
 from tfsparse.training.recipe import GateStage, Int8Stage, Recipe, ShrinkStage
 from tfsparse.training.results import BASELINE, Training, inflation, measure

@@ -8,7 +8,7 @@ from tfsparse._base.errors import TfsparseError
 from tfsparse._base.files import blame
 from tfsparse._keras.models import copy_of
 from tfsparse.inspection import layer_times
-from tfsparse.training.loop import fit
+from tfsparse.training.classification import fit
 from tfsparse.training.recipe import PruningStage, ShrinkStage
 from tfsparse.training.run import Run
 
