@@ -4,11 +4,11 @@ from importlib import import_module
 
 import pytest
 
-# By module, the names that release 0.2.0 shows. Add to this at each release.
+# By module, the names that releases up to 0.3.0 show. Add to this at each release.
 RELEASED = {
     "tfsparse": (
-        "Interpreter Pruning TfsparseError delegate_path export gating inspect kernels linearize "
-        "load_delegate merge shrink train"
+        "CompiledModel Interpreter Pruning TfsparseError delegate_path export gating inspect kernels "
+        "linearize load_delegate merge shrink train"
     ),
     "tfsparse.android": "bench",
     "tfsparse.architectures": (
@@ -18,6 +18,7 @@ RELEASED = {
     "tfsparse.architectures.counting": "count",
     "tfsparse.benchmark": "bench cpu_name time_in_turns",
     "tfsparse.classify": "Classifier",
+    "tfsparse.conversion": "QuantizationError",
     "tfsparse.datasets": "from_arrays open_data",
     "tfsparse.fashion_mnist": "LABELS load",
     "tfsparse.frameworks": "keras",

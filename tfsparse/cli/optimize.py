@@ -30,7 +30,7 @@ def optimize(
         str | None,
         Option(
             metavar="TABLE",
-            help="Plan for another core: neondot, neondot_in_order, neon or neon_in_order. Times are modelled.",
+            help="Plan for an Arm core: neondot, neondot_in_order, neon or neon_in_order.",
         ),
     ] = None,
     task: options.Task = None,

@@ -87,7 +87,7 @@ def optimize(
     with blame(name), quiet_logs():
         original = open_model(model, given, trust)
         cut = Cut(original.content, TRAINABLE)
-    examples = open_examples(data, original, skip_unreadable, progress)
+    examples = open_examples(data, original, skip_unreadable, progress, to_train=True)
     with blame(name), quiet_logs():
         measure, examples = measure_for(original, examples, task, metric, announce)
     split(examples, measure, budget.max_loss)  # Too few examples are the first thing to report.
@@ -96,7 +96,7 @@ def optimize(
         parts = split(examples, measure, budget.max_loss)
         teacher = teacher_of(original, cut, measure, Batches(parts.training, original, cut.inputs))
     announce(
-        f"The loss is in points of {measure.name}. Of the examples, {len(parts.training):,} are for training, "
+        f"The loss is in points of {measure.name}. Examples: {len(parts.training):,} for training, "
         f"{len(parts.choosing):,} for choosing and {len(parts.checking):,} for the final check."
     )
     run = Workspace(folder, devices, checkpoint_seconds, progress, announce)

@@ -1,6 +1,5 @@
 """Batches to distil on. Each follows from its seed and its number alone, so a run can resume."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from random import Random
@@ -14,13 +13,13 @@ from tfsparse.datasets.shutdown import stops_at_exit
 from tfsparse.optimizing.examples import Example
 from tfsparse.optimizing.models import Arrays, Model
 
-_MIXED = float(os.environ.get("X_M", 0.5))
+_MIXED = 0.5
 """The share of examples that are blended with another (mixup)."""
 
 
 class Batches:
-    """The original gives the answer for whatever the student is shown. So examples can be cropped, mirrored and
-    blended, even where that would make their labels wrong; they then lose the label.
+    """The original gives the answer for whatever the student is shown. So examples can be cropped, mirrored
+    and blended, even where that would make their labels wrong; they then lose the label.
 
     `inputs` says which of the model's inputs the body takes.
     """

@@ -55,6 +55,10 @@ class Units:
                 self._tie(own, [channel for index in sources for channel in self._own[index]])
                 return True
         elif opcode in operators.POINTWISE:
+            if any(
+                i in body.constants and not body.file.data(body.graph.tensors[i]) for i in operator.inputs
+            ):
+                return False  # A constant that other operators compute cannot be narrowed.
             sources = [index for index in sources if len(self._own[index]) == len(own)]  # Or it is broadcast.
         elif opcode in operators.REDUCTIONS:
             if rank - 1 in body.constants[operator.inputs[1]] % rank:
@@ -82,12 +86,13 @@ class Units:
 
     def _root(self, channel: int) -> int:
         while (parent := self._parents[channel]) != channel:
-            channel = self._parents[channel] = self._parents[parent]
+            self._parents[channel] = self._parents[parent]
+            channel = parent
         return channel
 
 
 def remove_channels(body: Body, file: ModelFile, kept: Kept) -> None:
-    """Narrows, in `file`, the body's activations and every constant but the filters that are full matrices."""
+    """Narrows the activations in `file`, and every constant but the filters that are full matrices."""
     graph = file.model.subgraphs[0]
     for operator in graph.operators:
         result = operator.outputs[0]

@@ -23,7 +23,7 @@ from tfsparse.inspection.prunable import prunable_filters
 from tfsparse.optimizing.body import bias_position
 
 _CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE)
-_QUANTIZED = {TensorType.INT8: np.int8, TensorType.UINT8: np.uint8, TensorType.INT16: np.int16}
+_QUANTIZED = {TensorType.INT8: "int8", TensorType.UINT8: "uint8", TensorType.INT16: "int16"}
 _STALE_METADATA = (b"tfsparse.", b"reduced_precision_support")
 """The gate's values and the request for fp16 arithmetic are true only of the original's layers."""
 
@@ -62,25 +62,7 @@ class Cut:
         return file.with_graphs([graph])
 
     def body(self) -> ModelFile:
-        """The body in float32. Each layer has a bias, and no two operators share a constant.
-
-        A quantized activation keeps its range as `min` and `max`, because that range also clips it. Many
-        files have no other trace of their ReLU6.
-        """
-        file = self.original()
-        graph = file.model.subgraphs[0]
-        for tensor in graph.tensors:
-            _to_float(file, tensor)
-        for operator in [x for x in graph.operators if file.opcode(x) in _CONVERSIONS]:
-            (source,), (target,) = operator.inputs, operator.outputs
-            graph.operators.remove(operator)
-            if not file.data(kept := graph.tensors[source]):
-                kept.quantization = kept.quantization or graph.tensors[target].quantization
-            for indices in tensor_lists(graph):
-                indices[:] = [source if index == target else index for index in indices]
-        for operator in graph.operators:
-            _own_constants(file, operator)
-        return file
+        return made_trainable(self.original())
 
     def spliced(self, body: ModelFile) -> bytes:
         """The whole model with this body, in float32 or quantized, and with its filters stored sparsely."""
@@ -117,6 +99,28 @@ class Cut:
         return file.serialize()
 
 
+def made_trainable(file: ModelFile) -> ModelFile:
+    """Turns a file without sparse tensors into float32. Then each layer has a bias, and no two operators
+    share a constant.
+
+    A quantized activation keeps its range as `min` and `max`, because that range also clips it. Many
+    files have no other trace of their ReLU6.
+    """
+    graph = file.model.subgraphs[0]
+    for tensor in graph.tensors:
+        _to_float(file, tensor)
+    for operator in [x for x in graph.operators if file.opcode(x) in _CONVERSIONS]:
+        (source,), (target,) = operator.inputs, operator.outputs
+        graph.operators.remove(operator)
+        if not file.data(kept := graph.tensors[source]):
+            kept.quantization = kept.quantization or graph.tensors[target].quantization
+        for indices in tensor_lists(graph):
+            indices[:] = [source if index == target else index for index in indices]
+    for operator in graph.operators:
+        _own_constants(file, operator)
+    return file
+
+
 def _is_layer(file: ModelFile, operator: Any) -> bool:
     tensors = file.model.subgraphs[0].tensors
     return file.opcode(operator) in rewrite.FILTER_OPS and bool(file.data(tensors[operator.inputs[1]]))
@@ -144,9 +148,9 @@ def _body_operators(file: ModelFile, prunable: Collection[int], trainable: Colle
         if position in inside and is_obstacle(operator):
             custom = file.model.operatorCodes[operator.opcodeIndex].customCode
             kind = f"custom operator {custom.decode(errors='replace')}" if custom else None
+            kind, place = kind or op_name(file.opcode(operator)), name_of(graph.tensors[operator.outputs[0]])
             raise TfsparseError(
-                f"its {kind or op_name(file.opcode(operator))} at {name_of(graph.tensors[operator.outputs[0]])!r} "
-                "cannot be trained through, and layers to prune come after it"
+                f"its {kind} at {place!r} cannot be trained through, and layers to prune come after it"
             )
         if position in inside:
             continue

@@ -1,6 +1,5 @@
 """Trains a smaller version of a body, the student, to compute what the original does."""
 
-import os
 import time
 import zlib
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,7 @@ from tfsparse.optimizing.network import forward
 from tfsparse.optimizing.teacher import Teacher
 from tfsparse.training.loop import Figures
 
-_DIVERGENCE, _LABELS = float(os.environ.get("X_D", 1)), 0.1
+_LABEL_WEIGHT = 0.1
 _TEMPERATURE = 2.0
 
 Scales = Mapping[int, Sequence[Sequence[float]]]
@@ -62,8 +61,8 @@ class Distillation:
                 target = tf.gather(target, self._channels[index], axis=-1)
             variance = tf.math.reduce_variance(target) + 1e-20
             loss += weight * tf.reduce_mean(tf.math.squared_difference(got[index], target)) / variance
-        if (index := self._teacher.logits) is not None:
-            loss += _loss_of_classes(got[index], wanted[index], labels)
+        if (logits := self._teacher.logits) is not None:
+            loss += _loss_of_classes(got[logits], wanted[logits], labels)
         return {"loss": loss}
 
     def before_step(self, step: int) -> None:
@@ -115,8 +114,8 @@ def _loss_of_classes(logits: Any, taught: Any, labels: Any) -> Any:
     if logits.shape[-1] == 1:
         logits, taught = (tf.concat([tf.zeros_like(x), x], -1) for x in (logits, taught))
     ours, theirs = (tf.nn.log_softmax(x / _TEMPERATURE) for x in (logits, taught))
-    loss = _DIVERGENCE * _TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(tf.exp(theirs) * (theirs - ours), -1))
+    loss = _TEMPERATURE**2 * tf.reduce_mean(tf.reduce_sum(tf.exp(theirs) * (theirs - ours), -1))
     if np.prod(logits.shape[1:-1]) == 1:  # The label -1 has a row of zeros.
         logs = tf.nn.log_softmax(tf.reshape(logits, [-1, logits.shape[-1]]))
-        loss -= _LABELS * tf.reduce_mean(tf.reduce_sum(tf.one_hot(labels, logs.shape[-1]) * logs, -1))
+        loss -= _LABEL_WEIGHT * tf.reduce_mean(tf.reduce_sum(tf.one_hot(labels, logs.shape[-1]) * logs, -1))
     return loss

@@ -88,8 +88,7 @@ def evaluate(
             opened.append(open_model(model, Metadata(given.labels), trust))
             if not opened[-1].metadata.normalization:
                 opened[-1].metadata = Metadata(opened[-1].metadata.labels, given.normalization)
-    found = open_examples(data, opened[0], skip_unreadable, progress)
-    found = Examples(found.validation or found.main, names=found.names)
+    found = open_examples(data, opened[0], skip_unreadable, progress, to_train=False)
 
     entries: list[_Entry] = []
     for name, model in zip(names, opened, strict=True):

@@ -1,4 +1,4 @@
-"""The user's data, as a list of examples: a folder of images, arrays or an iterable, with or without labels."""
+"""The user's data as a list of examples, from a folder, arrays or an iterable, with or without labels."""
 
 import itertools
 import os
@@ -67,14 +67,18 @@ class Examples:
     """The names of the class folders. The labels count these, and not yet the model's classes."""
 
 
-def open_examples(data: Any, model: Model, skip_unreadable: bool, progress: Progress) -> Examples:
+def open_examples(
+    data: Any, model: Model, skip_unreadable: bool, progress: Progress, to_train: bool
+) -> Examples:
+    """Without `to_train`, a folder's validation images take the place of the others, if it has any."""
     if isinstance(data, str | os.PathLike):
         with blame(data):
-            return _from_folder(Path(data).expanduser(), model, skip_unreadable, progress)
+            return _from_folder(Path(data).expanduser(), model, skip_unreadable, progress, to_train)
     found, memory = [], MEMORY
     for example in itertools.islice(_from_items(data, model), _MOST_EXAMPLES):
         found.append(example)
-        if (memory := memory - sum(values.nbytes for values in example.source)) < 0:  # type: ignore[union-attr]
+        assert not isinstance(example.source, CheckedImage)
+        if (memory := memory - sum(values.nbytes for values in example.source)) < 0:
             break
     if not found:
         raise TfsparseError("the data holds no examples")
@@ -82,7 +86,9 @@ def open_examples(data: Any, model: Model, skip_unreadable: bool, progress: Prog
     return Examples(found)
 
 
-def _from_folder(folder: Path, model: Model, skip_unreadable: bool, progress: Progress) -> Examples:
+def _from_folder(
+    folder: Path, model: Model, skip_unreadable: bool, progress: Progress, to_train: bool
+) -> Examples:
     if not folder.is_dir():
         raise TfsparseError("not a folder" if folder.exists() else "no such folder")
     details, *others = model.inputs.values()
@@ -92,6 +98,7 @@ def _from_folder(folder: Path, model: Model, skip_unreadable: bool, progress: Pr
     _image_inputs(to_image(np.zeros((1, 1, 3), np.uint8)), model)  # An unknown input range is reported now.
     channels = shape.pop(channel_axis(shape) or 0)
     splits, names = list_splits(folder)
+    splits = splits if to_train else [splits[1] or splits[0]]
     images = [
         CheckedImage(stored.Example(label, b"", partial(read_image, path)), (*shape[1:], channels), True)  # type: ignore[arg-type]
         for split in splits
@@ -99,7 +106,7 @@ def _from_folder(folder: Path, model: Model, skip_unreadable: bool, progress: Pr
     ]
     in_validation = set(map(id, images[len(splits[0]) :]))
     found = Examples([], [], names)
-    for image, digest in decode(images, MEMORY, progress, skip_unreadable):
+    for image, digest in decode(images, MEMORY * to_train, progress, skip_unreadable):
         part = found.validation if id(image) in in_validation else found.main
         part.append(Example(image, digest, image.label if names else None))
     if not found.main:

@@ -90,7 +90,8 @@ def _block_from(body: Body, expansion: Layer) -> Block | None:
                 sides = body.constants[pad.inputs[1]]
                 if sides[[0, 3]].any() or depthwise.source != pad.outputs[0]:
                     return None
-                window = replace(window, padding=tuple(map(tuple, (sides[1:3] + window.padding).tolist())))
+                (top, bottom), (left, right) = (sides[1:3] + window.padding).tolist()
+                window = replace(window, padding=((top, bottom), (left, right)))
             return Block(expansion.source, depthwise, layer, pad, frozenset(inner), window)
         if opcode == Op.DEPTHWISE_CONV_2D and not depthwise:
             depthwise = layer

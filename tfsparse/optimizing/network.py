@@ -23,11 +23,13 @@ Tensors = dict[int, Any]
 Weights = Mapping[int, tuple[Any, Any]]
 """The filter and the bias of layers, by their result."""
 
-_FLOAT_TOLERANCE, _QUANTIZED_TOLERANCE = 2e-3, 0.4
+_TOLERANCE = 2e-3
 _BOUNDS = {Fused.RELU: (0, np.inf), Fused.RELU6: (0, 6)}
 
 
-def forward(body: Body, inputs: Sequence[Any], weights: Weights | None = None) -> tuple[Tensors, Tensors]:
+def forward(
+    body: Body, inputs: Sequence[Any], weights: Weights | None = None, clips: bool = True
+) -> tuple[Tensors, Tensors]:
     """Every activation, and each layer's result before its fused activation function."""
     tensors, sums = dict(zip(body.graph.inputs, inputs, strict=True)), Tensors()
     for operator in body.operators:
@@ -44,7 +46,7 @@ def forward(body: Body, inputs: Sequence[Any], weights: Weights | None = None) -
                 results = FUNCTIONS[body.opcode(operator)](options, *operands)
             fused = getattr(options, "fusedActivationFunction", Fused.NONE)
             for index, result in zip(operator.outputs, tf.nest.flatten(results), strict=True):
-                result = _clipped(result, fused, stated_range(body.graph.tensors[index]))
+                result = _clipped(result, fused, stated_range(body.graph.tensors[index]) if clips else None)
                 tensors[index] = tf.reshape(result, [-1, *body.shapes[index]])
         except (AttributeError, KeyError, TypeError, ValueError, NotImplementedError) as error:
             raise TfsparseError(
@@ -54,19 +56,19 @@ def forward(body: Body, inputs: Sequence[Any], weights: Weights | None = None) -
     return tensors, sums
 
 
-def check_against_stock(body: Body, original: bytes, examples: Sequence[Arrays], is_exact: bool) -> None:
-    """`original` is the body as the user's file has it. If that is quantized, its rounding is allowed for."""
-    stock, batch = Engine(original, stock=True), [np.stack(own) for own in zip(*examples, strict=True)]
+def check_against_stock(body: Body, examples: Sequence[Arrays]) -> None:
+    """Stock LiteRT ignores the ranges in a float file, so they are left out here too."""
+    stock, batch = Engine(body.content, stock=True), [np.stack(own) for own in zip(*examples, strict=True)]
     expected = [np.stack(own) for own in zip(*map(stock, examples), strict=True)]
 
     def outputs(*inputs: Any) -> Tensors:
-        tensors, _ = forward(body, inputs)
+        tensors, _ = forward(body, inputs, clips=False)
         return {index: tensors[index] for index in body.outputs}
 
     for index, got in tf.function(outputs, autograph=False)(*batch).items():
         want = expected[body.graph.outputs.index(index)]
         error = np.linalg.norm(got.numpy() - want) / max(float(np.linalg.norm(want)), 1e-20)
-        if not error <= (_FLOAT_TOLERANCE if is_exact else _QUANTIZED_TOLERANCE):
+        if not error <= _TOLERANCE:
             raise TfsparseError(
                 f"in TensorFlow, its tensor {name_of(body.graph.tensors[index])!r} is {error:.1%} away from "
                 "stock LiteRT's, so it cannot be trained"

@@ -27,7 +27,7 @@ FUSED: dict[int, Callable[[Any], Any]] = {
     Fused.RELU_N1_TO_1: lambda x: tf.clip_by_value(x, -1, 1),
     Fused.TANH: tf.tanh,
 }
-_TINY = 1e-20  # Keeps the gradient of a square root finite.
+_TINY = 1e-30  # Keeps the gradient of a square root finite.
 
 
 def apply_filter(layer: Layer, x: Any, weights: Any, result_shape: Sequence[int]) -> Any:
@@ -116,6 +116,17 @@ def _mirror_pad(options: Any, x: Any, sides: Any) -> Any:
     return tf.pad(x, [(0, 0), *sides.tolist()], mode)
 
 
+def _space_to_batch(options: Any, x: Any, block: Any, sides: Any) -> Any:
+    """TensorFlow puts the position in the block ahead of the batch, and so ahead of the examples too."""
+    y = tf.space_to_batch_nd(_folded(x), block, sides)
+    return tf.transpose(tf.reshape(y, [block.prod(), -1, x.shape[1] * y.shape[1:].num_elements()]), [1, 0, 2])
+
+
+def _batch_to_space(options: Any, x: Any, block: Any, crops: Any) -> Any:
+    y = tf.transpose(tf.reshape(x, [-1, block.prod(), x.shape[1:].num_elements() // block.prod()]), [1, 0, 2])
+    return tf.batch_to_space(tf.reshape(y, [-1, *x.shape[2:]]), block, crops)
+
+
 def _strided_slice(options: Any, x: Any, begin: Any, end: Any, strides: Any) -> Any:
     return tf.strided_slice(
         x,
@@ -185,9 +196,8 @@ PLANEWISE: dict[int, Function] = {
     Op.MAX_POOL_2D: partial(_pool, tf.nn.max_pool2d),
     Op.RESIZE_BILINEAR: partial(_resize, tf.raw_ops.ResizeBilinear),
     Op.RESIZE_NEAREST_NEIGHBOR: partial(_resize, tf.raw_ops.ResizeNearestNeighbor),
-    # These two put the examples in another order, but only layers that treat all images alike lie between.
-    Op.SPACE_TO_BATCH_ND: lambda options, x, block, sides: tf.space_to_batch_nd(_folded(x), block, sides),
-    Op.BATCH_TO_SPACE_ND: lambda options, x, block, crops: tf.batch_to_space(_folded(x), block, crops),
+    Op.SPACE_TO_BATCH_ND: _space_to_batch,
+    Op.BATCH_TO_SPACE_ND: _batch_to_space,
 }
 """The operators that work on each channel of an image by itself."""
 

@@ -45,14 +45,10 @@ def _plot(result: Optimization) -> list[str]:
             points.append((own.ms, own, "candidate", ""))
     floor = result.original.score - (result.max_loss or 0)
     scores = [floor, *(x.score + sign * x.loss_error for _, x, _, _ in points for sign in (-1, 1))]
-    times = [ms for ms, *_ in points] + [result.max_ms] * bool(result.max_ms)
+    times = [ms for ms, *_ in points] + ([result.max_ms] if result.max_ms else [])
     margin = 0.08 * np.ptp(scores) or 1
-    low, high, fastest, slowest = (
-        min(scores) - margin,
-        max(scores) + margin,
-        min(times) / 1.2,
-        max(times) * 1.2,
-    )  # type: ignore[type-var,operator]
+    low, high = min(scores) - margin, max(scores) + margin
+    fastest, slowest = min(times) / 1.2, max(times) * 1.2
 
     def x_of(ms: float) -> float:
         return round(float(np.interp(math.log(ms), np.log([fastest, slowest]), (_LEFT, _RIGHT))), 1)
@@ -83,7 +79,8 @@ def _plot(result: Optimization) -> list[str]:
         label_y = bottom + 20 if label == "dense int8" else top - 10  # It may lie next to the original.
         marks.append(
             f'<g class="{kind}"><title>{escape(own.name)}: {ms:.3f} ms</title>{_line(x, top, x, bottom, "")}'
-            f'<circle cx="{x}" cy="{y_of(own.score)}" r="5" fill="currentColor"/>{_text(x, label_y, label)}</g>'
+            f'<circle cx="{x}" cy="{y_of(own.score)}" r="5" fill="currentColor"/>'
+            f"{_text(x, label_y, label)}</g>"
         )
     return marks
 

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def teacher_of(model: Model, cut: Cut, measure: Measure, data: Batches) -> Teach
     examples = data.plain(_CHECKED_EXAMPLES)
     with quiet_logs():
         body = Body(cut.body().serialize(), [values.shape for values in examples[0]])
-        check_against_stock(body, cut.original().serialize(), examples, is_exact=not cut.is_quantized)
+        check_against_stock(body, examples)
     return Teacher(body, cut.original(), measure.scores.classes if isinstance(measure, OfClasses) else None)
 
 
@@ -62,9 +63,6 @@ def run_search(
         run.progress("Checking", 0, "")
         check = Judge(model, measure, parts.checking)
         candidates, chosen = decide([_read(x, run.folder) for x in found], budget, clock, check)
-        if chosen:
-            with blame(chosen.model):
-                write_atomically(run.folder / "model.tflite", chosen.model.read_bytes())
         run.progress("Checking", 1, "")
         stored = [asdict(x) | {"model": own["model"]} for x, own in zip(candidates, found, strict=True)]
         return {"candidates": stored, "chosen": chosen and chosen.name, "device": clock.device}
@@ -78,6 +76,8 @@ def run_search(
         result = _result(
             run.remembered("result", lambda: conclude(found)), run.folder, cut, measure, parts, budget
         )
+        if result.model and result.chosen:
+            run.once(result.model, partial(_copy, result.chosen.model, result.model))
         run.devices.on_chief(lambda: write_page(result))
         run.devices.on_chief(lambda: shutil.rmtree(run.folder / WORK, ignore_errors=True))
     return result
@@ -108,6 +108,12 @@ def _result(
         device=stored["device"],
         page=folder / "report.html",
     )
+
+
+def _copy(source: Path, target: Path) -> None:
+    with blame(source):
+        content = source.read_bytes()
+    write_atomically(target, content)
 
 
 def _read(stored: dict[str, Any], folder: Path) -> Candidate:

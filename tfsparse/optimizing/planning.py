@@ -20,7 +20,7 @@ from tfsparse.optimizing.survey import Survey
 _LEAST_KEPT = 0.5
 """One plan leaves a layer at least this share of its channels. Damage is estimated for each channel alone,
 which is too hopeful when many go together."""
-_BISECTIONS, _DECADES = 12, 5
+_BISECTIONS, _DECADES = 12, 5.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Planner:
             if plan.seconds <= share * present.seconds:
                 high, best = middle, plan
             else:
-                low = middle  # type: ignore[assignment]
+                low = middle
         best = best or plan
         return best, best.seconds / present.seconds
 

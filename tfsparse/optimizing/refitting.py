@@ -50,7 +50,7 @@ def _pruned(matrix: Floats, inputs: Spread, sensitivity: Floats, wanted: Format,
     correlation = inputs.covariance / np.outer(deviation, deviation)
     inverse = np.linalg.inv(correlation + np.eye(len(correlation), dtype=np.float32))
     anchor, weights, debt = original @ correlation @ inverse, original, np.zeros_like(original)
-    present = max(np.count_nonzero(matrix), wanted.weights)
+    present = max(int(np.count_nonzero(matrix)), wanted.weights)
     for step in range(1, _MASKING_STEPS + _SETTLING_STEPS + 1):
         if step <= _MASKING_STEPS:
             count = round(present * (wanted.weights / present) ** (step / _MASKING_STEPS))

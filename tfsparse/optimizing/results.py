@@ -35,7 +35,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A file that `optimize` has measured. Its score and its loss are in points, on the examples for choosing."""
+    """A measured file. Its score and its loss are in points, on the examples for choosing."""
 
     name: str
     model: Path

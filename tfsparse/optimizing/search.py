@@ -5,7 +5,6 @@ of a distributed run sees the same. Only the training itself is shared among the
 """
 
 import math
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -37,10 +36,11 @@ from tfsparse.training.workspace import Workspace
 
 WORK = "work"
 """The folder, in the run's, of what only an unfinished run needs."""
-_LEARNING_RATE = float(os.environ.get("X_L", 0.01))
+_LEARNING_RATE, _FULL_RATE_STEPS = 0.003, 1000
+"""A shorter round has a lower rate, by the square root, since it has less time to settle again."""
 _BATCH, _BATCH_VALUES = 16, 1 << 20
 """A batch has this many examples, or fewer if together they would have more input values than this."""
-_ROUNDS, _SHORTEST_ROUND = int(os.environ.get("X_R", 7)), 45
+_ROUNDS, _SHORTEST_ROUND = 6, 75
 _SURVEY_SHARE, _SURVEY_BATCHES = 0.04, (4, 32)
 _CALIBRATION = 64
 _STEP_PER_PASS = 1.3
@@ -100,7 +100,7 @@ class Search:
             "prices": asdict(prices),
             "candidates": found,
             "seconds": (spent := time.monotonic() - started),
-            "overhead": min(spent, 0.25 * self.budget.seconds),
+            "overhead": min(spent / 2, 0.1 * self.budget.seconds),
             "step_per_pass": _STEP_PER_PASS,
         }
 
@@ -152,7 +152,8 @@ class Search:
         with self.run.devices.strategy.scope():
             lesson = Distillation(name, student, self.teacher, channels, by_index(began["scales"]), self.data)
         batch = self._batch * self.run.devices.replicas
-        train(self.run, name, Stage(steps=began["steps"], batch=batch, learning_rate=_LEARNING_RATE), lesson)
+        rate = _LEARNING_RATE * min(1, began["steps"] / _FULL_RATE_STEPS) ** 0.5
+        train(self.run, name, Stage(steps=began["steps"], batch=batch, learning_rate=rate), lesson)
         return lesson
 
     def _finish(self, name: str, began: Record, lesson: Any, started: float) -> Record:

@@ -18,6 +18,7 @@ _LEAST = 16
 """The fewest examples in each held-out part, for a measure that gets many numbers from each."""
 _ENOUGH_ANSWERS, _ENOUGH_OTHERS = 2000, 150
 _VETTED = 300
+_MEMORISED = 0.98
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Parts:
 def split(examples: Examples, measure: Measure, max_loss: float | None) -> Parts:
     """The parts follow from the examples' content, and copies count once, so none is in two parts.
 
-    A validation folder is used for the check and for nothing else.
+    Validation images are held out first, since the original has most likely not been trained on those.
     """
     main = {example.digest: example for example in examples.main}
     validation = {x.digest: x for x in examples.validation if x.digest not in main}
@@ -44,6 +45,9 @@ def split(examples: Examples, measure: Measure, max_loss: float | None) -> Parts
     # One changed answer must not be more than the whole budget.
     least = max(_LEAST, math.ceil(100 / max_loss)) if measure.counts_answers and max_loss else _LEAST
     most = max(_ENOUGH_ANSWERS if measure.counts_answers else _ENOUGH_OTHERS, 2 * least)
+    if len(checking) >= 2 * least:
+        count = min(len(checking) // 2, most)
+        return Parts(pool, checking[:count], checking[count : 2 * count])
     count = int(min(max(_SHARE * len(pool), 2 * least), _LARGEST_SHARE * len(pool), most))
     if count < least:
         needed, reach = math.ceil(least / _LARGEST_SHARE), math.ceil(1000 / max(count, 1)) / 10
@@ -90,4 +94,10 @@ def vetted(
                 "They are not used. If its classes are in another order, pass --labels."
             )
             return Accuracy(measure.scores, labelled=False), without_labels(examples)
+        if right.mean() >= _MEMORISED and not examples.validation:
+            announce(
+                f"The model gets {right.mean():.1%} of these examples right. If it was trained on them, the "
+                "loss is overstated, and the result is slower than it need be. To avoid that, give a folder "
+                "with train/ and a validation/ of images that the model has never seen."
+            )
     return measure, examples

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_BOLD, _CAREFUL = 0.62, 0.85
-"""The share of its parent's time that a round aims for, with all and with none of the budget left."""
+_FIRST, _BOLD, _CAREFUL = 0.65, 0.72, 0.92
+"""The share of its parent's time that a round aims for: from the original, and then with all and with none of
+the budget left."""
 _NEAR_MISS = 1.5
 """A round that is within this many times the budget is worth training further."""
-_TOO_SMALL = 0.94
+_TOO_SMALL = 0.95
 """A step that leaves more than this share of the time is not worth a round."""
-_BOLDEST, _MARGIN = 0.5, 0.97
+_BOLDEST, _MARGIN = 0.5, 0.93
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def next_step(
     was_trained_further = number > 0 and last.share == rounds[last.parent].share
     if last.share < good.share and last.loss <= _NEAR_MISS * max_loss and not was_trained_further:
         return Step(number, 1)
-    share = float(np.interp(good.loss, (0, max_loss), (_BOLD, _CAREFUL)))
+    share = float(np.interp(good.loss, (0, max_loss), (_BOLD if best else _FIRST, _CAREFUL)))
     if missed := [i for i, x in enumerate(rounds) if x.share < good.share]:
         nearest = max(reversed(missed), key=lambda i: rounds[i].share)
         share = max(share, math.sqrt(rounds[nearest].share / good.share))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfsparse.optimizing.body import Body
+from tfsparse.optimizing.channels import Kept
 from tfsparse.optimizing.distilling import Scales
 from tfsparse.optimizing.merging import find_blocks
 from tfsparse.optimizing.models import Arrays
@@ -36,7 +37,7 @@ class Lineage:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Lineage":
-        return cls(**{k: by_index(own) if isinstance(own, dict) else own for k, own in stored.items()})
+        return cls(stored["share"], by_index(stored["channels"]), by_index(stored["sizes"]), stored["merged"])
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def next_student(
     """One that should take this share of `body`'s time. With 1, it is the same again."""
     blocks = find_blocks(body) if share < 1 else {}
     found = survey(body, blocks, teacher.matched_in(body), batches)
-    seen, kept = found.layers, {}
+    seen = found.layers
+    kept: Kept = {}
     if share < 1:
         own = replace(
             prices, operators=prices.operators | {key: prices.merged[key] for key in lineage.merged}
@@ -67,7 +69,7 @@ def next_student(
         lineage = Lineage(
             lineage.share * share,
             {
-                i: np.compress(kept[i], own).tolist()
+                i: np.array(own)[kept[i]].tolist()
                 for i, own in lineage.channels.items()
                 if i in teacher.matched_in(body)
             },

@@ -1,7 +1,6 @@
 """The original's body as a teacher: which of its tensors a student must match, and their values."""
 
 import math
-import os
 import threading
 
 import numpy as np
@@ -13,7 +12,6 @@ from tfsparse.optimizing.body import Body
 from tfsparse.optimizing.models import Arrays, Engine
 from tfsparse.optimizing.operators import REDUCTIONS
 
-_FEATURES, _POOLED = float(os.environ.get("X_F", 1)), float(os.environ.get("X_P", 1))
 _MOST_LAYERS = 8
 
 
@@ -36,7 +34,7 @@ class Teacher:
         return {index: weight for index, weight in self.matched.items() if index in student.shapes}
 
     def answers(self, batch: Arrays) -> Arrays:
-        """The matched tensors for a batch. They come from LiteRT, which takes a third of TensorFlow's time."""
+        """The matched tensors for a batch. They come from LiteRT, which takes half of TensorFlow's time."""
         if not hasattr(self._threads, "engine"):
             self._threads.engine = Engine(self._content, stock=True)
         each = map(self._threads.engine, zip(*batch, strict=True))
@@ -45,17 +43,17 @@ class Teacher:
 
 def _features(body: Body) -> dict[int, float]:
     """Features say far more about an example than a few outputs do. These are the residual sums or, failing
-    those, some of the layers, and the last global pool."""
+    those, some of the layers, and the last global pool. Each of the two weighs as much as the outputs do."""
     images = [x for x in body.operators if math.prod(body.shapes[x.outputs[0]][1:-1]) > 1]
     sums = [x.outputs[0] for x in images if body.opcode(x) == Op.ADD and len(body.activations(x)) == 2]
     layers = [x.outputs[0] for x in images if x.outputs[0] in body.layers]
     chosen = sums or layers[:: -max(1, len(layers) // _MOST_LAYERS)]
-    features = {index: _FEATURES / len(chosen) for index in chosen}
+    features = {index: 1 / len(chosen) for index in chosen}
     for operator in reversed(body.operators):
         source, result = body.activations(operator)[0], operator.outputs[0]
         if result in layers:
             break
         is_pool = body.opcode(operator) in (Op.AVERAGE_POOL_2D, *REDUCTIONS)
         if is_pool and is_global_pool(len(body.shapes[source]), body.shapes[result]):
-            return features | {result: _POOLED}
+            return features | {result: 1.0}
     return features

@@ -48,9 +48,7 @@ def in_words(
     refused = sum(x.checked_loss is not None and x is not chosen for x in candidates)
     if not chosen:
         if budget.max_ms and original.ms <= budget.max_ms:
-            return (
-                f"The original already takes {original.ms:.3f} ms in the delegate, so no model was written."
-            )
+            return f"The original takes only {original.ms:.3f} ms in the delegate. No model was written."
         words = "Nothing faster fits the budget, so no model was written."
         words += f" The final check refused {refused} that had seemed to." * bool(refused)
         if original.litert_ms and original.litert_ms > _FASTER * original.ms:
@@ -66,7 +64,7 @@ def in_words(
     speed = ", and ".join(gains) or f"{original.ms / chosen.ms:.2f}x as fast as the original in the delegate"
     words = (
         f"The model takes {chosen.ms:.3f} ms, which is {speed}. It loses {chosen.checked_loss:.2f} ± "
-        f"{chosen.checked_loss_error:.2f} points of {measure} (one standard error), on {checked_on:,} examples "
-        "that were used neither to train nor to choose."
+        f"{chosen.checked_loss_error:.2f} points of {measure} (one standard error), on {checked_on:,} "
+        "examples that were used neither to train nor to choose."
     )
     return words + f" That check refused {refused} other candidate(s) first." * bool(refused)

@@ -4,7 +4,6 @@ import math
 import re
 import time
 import zlib
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,9 +24,9 @@ Figures = dict[str, Any]
 class Lesson(Protocol):
     """What the loop trains, on which data and to what end."""
 
-    variables: Sequence[Any]
+    variables: list[Any]
     """The Keras variables that a checkpoint holds."""
-    trainable: Sequence[Any]
+    trainable: list[Any]
 
     def start(self) -> None:
         """Is called once the variables have been restored."""
