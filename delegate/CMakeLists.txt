@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(tfsparse VERSION 0.3.0 LANGUAGES CXX)
+project(tfsparse VERSION 0.4.0 LANGUAGES CXX)
 include(GNUInstallDirs)
 
 option(TFSPARSE_WERROR "Treat warnings as errors" OFF)

@@ -347,6 +347,12 @@ struct Target {
   int registers, loaded_at_once;
   bool loads_come_first, fixed_point, fuses;  // As in simd/base.h.
 
+  // With 16 registers, a block of four has room for twelve sums only if its inputs wait in registers, and its
+  // weights come one at a time. Eight sums would barely cover the latency of the multiply-adds.
+  constexpr bool holds_inputs(int block, int rows) const {
+    return terms == 1 && registers == 16 && fuses && !loads_come_first && block == 4 && rows == 1;
+  }
+
   // How many vectors wide an SpMM tile may be for its sums to stay in registers. It may be 0.
   constexpr int widest_tile(int block, int rows) const {
     if (terms > 1) {
@@ -355,6 +361,7 @@ struct Target {
       const int spare = registers <= 16 ? 7 : loaded_at_once > 1 ? 16 : 12;
       return (registers > 11 ? registers - spare : 4) / (4 * block * rows);
     }
+    if (holds_inputs(block, rows)) return (registers - 1) / (block + 1);
     if (loads_come_first) return (registers - block * rows - (block > 1)) / ((block + 1) * rows);
     const int weights = loaded_at_once > 1 ? (block * rows + 3) / 4 : block + (block == 1 && rows >= 4);
     const int fits = (registers - weights - loaded_at_once) / (block * rows);

@@ -80,6 +80,18 @@ void tile(const SpmmParams& params, const Panel& panel, const TileViews& views, 
 
     const auto iterate = [&](const typename A::Weight* some_values, auto offsets_of) TFSPARSE_LAMBDA {
       if constexpr (R * B >= 4) prefetch_ahead(some_values);
+      if constexpr (kTarget.holds_inputs(B, R) && T > 2) {
+        size_t offsets[K];
+        offsets_of(Constant<0>{}, offsets);
+        V x[T][K];
+        for_each_loaded<T, V>(pinned(reinterpret_cast<const Element*>(in + offsets[0])),
+                              [&](int t, V loaded) TFSPARSE_LAMBDA { x[t][0] = in_register(loaded); });
+        return unrolled<B>([&](auto b) TFSPARSE_LAMBDA {
+          const typename A::template Weights<B, 1> weight(some_values + b);
+          unrolled<T>([&](auto t)
+                          TFSPARSE_LAMBDA { weight.template multiply_add<0, kDense>(sum[b][t], x[t]); });
+        });
+      }
       const typename A::template Weights<B, R * B> weights(some_values);
       unrolled<R>([&](auto r) TFSPARSE_LAMBDA {
         constexpr int kRow = r * B;
