@@ -128,7 +128,7 @@ def test_refitting_beats_pruning_by_magnitude(tmp_path):
     assert error(refitted.content, body.content) < error(plain.serialize(), body.content) / 3
 
 
-@pytest.mark.parametrize("target", [None, "neondot"])
+@pytest.mark.parametrize("target", ["neon_in_order", "neondot"])
 def test_a_plan_saves_what_it_says_in_the_engines_own_model(target, tmp_path):
     _, cut, body = opened(networks.classifier(), tmp_path)
     blocks, prices = find_blocks(body), prices_of(body, cut.prunable, False, target)
@@ -140,7 +140,7 @@ def test_a_plan_saves_what_it_says_in_the_engines_own_model(target, tmp_path):
     smaller, _ = carry_out(plan, body, blocks, seen, int8=False)
 
     def predicted(own):
-        options = {"take": "all", "profile": 1} | ({"isa": "portable", "costs": target} if target else {})
+        options = {"take": "all", "profile": 1, "isa": "portable", "costs": target}
         engine = Engine(own.content, options=options)
         engine([IMAGES[0]])
         return sum(step["predicted_seconds"] for step in engine.interpreter.delegate.report()["steps"])

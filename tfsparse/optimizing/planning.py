@@ -20,6 +20,9 @@ from tfsparse.optimizing.survey import Survey
 _LEAST_KEPT = 0.5
 """One plan leaves a layer at least this share of its channels. Damage is estimated for each channel alone,
 which is too hopeful when many go together."""
+_LASTING = 0.35
+"""Training repairs the loss of scattered weights better than that of a channel or a block. So only this share
+of their saliency counts."""
 _BISECTIONS, _DECADES = 12, 5.0
 
 
@@ -101,7 +104,7 @@ class Planner:
             if layer := self._matrices.get(key):
                 saliency = self._saliency[key].reshape(len(layer.weights), layer.taps, -1)
                 if 1 in price.weight:  # Each weight is either paid for or pruned.
-                    cost = np.minimum(saliency, np.float32(rate * price.weight[1]))
+                    cost = np.minimum(_LASTING * saliency, np.float32(rate * price.weight[1]))
                 else:
                     cost = np.full_like(saliency, rate * price.weight[DENSE])
                 np.add.at(worth, of[key], -cost.sum(axis=(1, 2)))
@@ -123,8 +126,8 @@ class Planner:
 def _format(saliency: Floats, rows: Floats, channels: Floats, price: Price, rate: float) -> Format:
     """The cheapest way to store what is left of a matrix. Its damage includes that of the lost columns."""
     saliency, columns = saliency[rows], np.tile(channels, saliency.shape[1] // len(channels))
-    total = float(saliency.sum(dtype=np.float64))
-    saliency = saliency if columns.all() else saliency[:, columns]
+    lost, saliency = float(saliency[:, ~columns].sum()), _LASTING * saliency[:, columns]
+    total = lost + float(saliency.sum(dtype=np.float64))
     fixed = price.output_channel * len(saliency) + price.input_channel * channels.sum()
     formats = []
     for block, each in price.weight.items():

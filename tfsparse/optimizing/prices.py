@@ -1,6 +1,7 @@
 """What each layer costs in our engine, as a linear function of its weights and channels.
 
-The figures are the delegate's own predictions, from its cost table, for copies of the body with random zeros.
+The figures are from copies of the body with random zeros: timed here or, for another core, predicted by its
+cost table.
 """
 
 import math
@@ -15,7 +16,8 @@ from tfsparse._base.errors import TfsparseError
 from tfsparse._base.files import litert_errors
 from tfsparse._keras.quantizer import quantize_calibrated
 from tfsparse._runtime.interpreter import Interpreter
-from tfsparse._runtime.report import by_operator
+from tfsparse._runtime.report import Profiler, by_operator
+from tfsparse._runtime.trial_runs import random_inputs, run_on
 from tfsparse._tflite.flatbuffer import ModelFile, name_of
 from tfsparse._tflite.sparse import BLOCK_SIZES
 from tfsparse.optimizing.body import Body
@@ -26,9 +28,11 @@ DENSE = 0
 """In place of a block size, for a layer that is not pruned."""
 TERMS = 4
 """The int8 kernels take a row's weights in fours, so a row with a few less is no faster."""
-_LOW, _HIGH = 0.08, 0.3
+_LOW, _HIGH = 0.1, 0.4
+"""The shares of the weights that the copies keep."""
+_TURNS = 16
 _LEAST_SHARE = 0.3
-"""However the predictions fall, a sparse weight costs at least this share of a dense one."""
+"""However the timings fall, a sparse weight costs at least this share of a dense one."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,9 @@ class Prices:
 
 
 def target_options(target: str | None) -> dict[str, object]:
-    """The delegate's options for predicting times on `target`, which names a cost table.
+    """The delegate's options for the times here, or on `target`, which names a cost table.
 
-    Its own kernels cannot run here, so the portable ones stand in. They have the same width as Arm's.
+    A target's kernels cannot run here, so the portable ones stand in. They have the same width as Arm's.
     """
     options: dict[str, object] = {"take": "all", "profile": True}
     return options | {"costs": target, "isa": "portable"} if target else options
@@ -92,25 +96,20 @@ def _probe(body: Body, prunable: Collection[int], int8: bool, target: str | None
         if key in prunable
     }
 
-    def times(density: float, block: int) -> tuple[dict[int, float], dict[int, int]]:
-        stored = {}
+    interpreters, counts = [], []
+    for density, block in [(1, 1), (_LOW, 1), *((_HIGH, size) for size in BLOCK_SIZES)]:
+        masks = {key: _mask(body.layers[key].matrix.shape, density, block, random) for key in filters}
         for key, tensor in filters.items():
-            mask = _mask(body.layers[key].matrix.shape, density, block, random)
-            file.set_data(
-                tensor, mask.astype("i1" if tensor.type == schema.TensorType.INT8 else "f4").tobytes()
-            )
-            stored[key] = int(mask.sum())
+            dtype = "i1" if tensor.type == schema.TensorType.INT8 else "f4"
+            file.set_data(tensor, masks[key].astype(dtype).tobytes())
+        counts.append({key: int(mask.sum()) for key, mask in masks.items()})
         with litert_errors():
-            interpreter = Interpreter(model_content=file.serialize(), delegate_options=target_options(target))
-            resize(interpreter, body.input_shapes)
-        return dict(
-            zip(
-                results, by_operator(interpreter.delegate.report(), "predicted_seconds").tolist(), strict=True
-            )
-        ), stored
-
-    (dense, _), (low, few), (high, many) = times(1, 1), times(_LOW, 1), times(_HIGH, 1)
-    blocked = {size: times(_HIGH, size) for size in BLOCK_SIZES[1:]}
+            options = target_options(target)
+            interpreters.append(Interpreter(model_content=file.serialize(), delegate_options=options))
+            resize(interpreters[-1], body.input_shapes)
+    dense, low, *highs = (dict(zip(results, own, strict=True)) for own in _seconds(interpreters, target))
+    _, few, *manys = counts
+    (high, *_), (many, *_) = highs, manys
     if not any(dense.get(key) for key in filters):
         raise TfsparseError("the delegate runs none of its layers: `tfsparse inspect` says why")
     prices = {}
@@ -124,14 +123,24 @@ def _probe(body: Body, prunable: Collection[int], int8: bool, target: str | None
             least = _LEAST_SHARE * whole / layer.weights.size
             slope = max((high[key] - low[key]) / max(many[key] - few[key], 1), least)
             fixed = float(np.clip(low[key] - slope * few[key], 0, whole / 2))
-            weight = {
-                DENSE: (whole - fixed) / layer.weights.size,
-                1: max((high[key] - fixed) / many[key], least),
-            }
-            weight |= {size: max((x[key] - fixed) / n[key], least) for size, (x, n) in blocked.items()}
+            weight = {DENSE: (whole - fixed) / layer.weights.size}
+            for size, seconds, stored in zip(BLOCK_SIZES, highs, manys, strict=True):
+                weight[size] = max((seconds[key] - fixed) / stored[key], least)
             unfolding = fixed / 2 if layer.taps > 1 else 0
             prices[key] = Price((fixed - unfolding) / outputs, unfolding / layer.weights.shape[-1], weight)
     return prices
+
+
+@litert_errors()
+def _seconds(interpreters: list[Interpreter], target: str | None) -> Any:
+    """Each operator's time in each interpreter. They take turns, and noise only adds time."""
+    if target:
+        return [by_operator(x.delegate.report(), "predicted_seconds").tolist() for x in interpreters]
+    for interpreter in interpreters:
+        run_on(interpreter, random_inputs(interpreter))
+    profilers = [Profiler(interpreter) for interpreter in interpreters]
+    turns = [[profiler.warm_run() for profiler in profilers] for _ in range(_TURNS)]
+    return np.percentile(turns, 25, axis=0).tolist()
 
 
 def _probe_file(body: Body, int8: bool) -> ModelFile:

@@ -9,8 +9,9 @@ import numpy as np
 _FIRST, _BOLD, _CAREFUL = 0.65, 0.72, 0.92
 """The share of its parent's time that a round aims for: from the original, and then with all and with none of
 the budget left."""
-_NEAR_MISS = 1.5
-"""A round that is within this many times the budget is worth training further."""
+_NEAR_MISS, _WITHIN_REACH = 1.5, 3
+"""A round that is within this many times the budget is trained further: at once, and when no smaller step is
+left to try."""
 _TOO_SMALL = 0.95
 """A step that leaves more than this share of the time is not worth a round."""
 _BOLDEST, _MARGIN = 0.5, 0.93
@@ -61,5 +62,5 @@ def next_step(
         nearest = max(reversed(missed), key=lambda i: rounds[i].share)
         share = max(share, math.sqrt(rounds[nearest].share / good.share))
         if share > _TOO_SMALL:
-            return Step(nearest, 1) if rounds[nearest].loss <= _NEAR_MISS * max_loss else None
+            return Step(nearest, 1) if rounds[nearest].loss <= _WITHIN_REACH * max_loss else None
     return Step(best, share)
