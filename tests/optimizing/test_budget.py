@@ -40,6 +40,15 @@ def test_the_estimate_without_labels_is_the_loss_with_them_if_the_original_is_ca
     assert estimated.value < 0.6 * 100 * np.mean(student.argmax(1) != original.argmax(1))
 
 
+def test_an_original_that_is_never_sure_does_not_hide_a_loss():
+    random = np.random.default_rng(0)
+    original, student = 0.05 * random.normal(size=(2, 500, 5))
+    assert loss(Accuracy(LOGITS, False), student, original).value < 2
+    assert (
+        loss(Accuracy(LOGITS.sharpened([[x[None]] for x in original]), False), student, original).value > 55
+    )
+
+
 def test_iou_with_masks_and_estimated_without():
     random = np.random.default_rng(0)
     original = 4 * random.normal(size=(40, 16, 16, 1)) - 2

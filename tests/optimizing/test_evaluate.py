@@ -86,6 +86,16 @@ def test_folders_that_are_not_the_models_classes_are_no_labels(
     assert "'monday' is none of the model's labels" in said[0]
 
 
+@pytest.mark.parametrize(
+    ("outputs", "activation"), [(32, None), (5, "sigmoid")], ids=["embedding", "multi-label"]
+)
+def test_class_folders_do_not_make_a_classifier(outputs, activation, class_folders, quick):
+    model = networks.classifier()
+    model = keras.Model(model.input, keras.layers.Dense(outputs, activation)(model.layers[-1].input))
+    result = tfsparse.evaluate(model, class_folders, input_range=(-1, 1))
+    assert result.measure == "explained variance of the outputs"
+
+
 def test_the_validation_folder_is_used(classifier_file, class_folders, tmp_path, quick):
     shutil.copytree(class_folders, tmp_path / "train")
     shutil.copytree(class_folders / "red", tmp_path / "validation" / "red")

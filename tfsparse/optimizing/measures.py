@@ -6,7 +6,7 @@ the original's score less its own, on the same examples. Its standard error come
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ Metric = Callable[[Any, Any], float]
 """The user's own score, where higher is better. It takes a model's outputs and the labels, each stacked over
 the examples. Without labels, it gets the original's outputs in their place. Several outputs come as a list.
 """
+_LEAST_CONFIDENCE, _SHARPEST, _MASKS_SEEN = 0.8, 1000, 4
 _LEAST_PIXELS = 0.002
 """A class counts in the mean IoU if it has this share of the pixels."""
 
@@ -72,14 +73,29 @@ class Scores:
     """The axis of the classes."""
     classes: int
     """A single score stands for two classes, as the probability or the logit of the second."""
+    sharpness: float = 1
+    """The power to which the probabilities are raised."""
+
+    def sharpened(self, seen: Sequence[Arrays]) -> "Scores":
+        """A model that is never sure of anything would make every changed answer look harmless. So its
+        probabilities are sharpened until, on these outputs, it is as sure as a usable model is right.
+        """
+        scores = self
+        rows = seen if len(self.answers(seen[0])) == 1 else seen[:_MASKS_SEEN]
+        while scores.sharpness < _SHARPEST:
+            if np.mean([scores.probabilities(own).max(axis=1).mean() for own in rows]) >= _LEAST_CONFIDENCE:
+                break
+            scores = replace(scores, sharpness=1.1 * scores.sharpness)
+        return scores
 
     def probabilities(self, outputs: Arrays) -> Floats:
         """A row for each pixel, or a single row. Only the first example of a fixed batch counts."""
         if self.form == "indices":
             return np.eye(self.classes, dtype=np.float32)[np.minimum(self.answers(outputs), self.classes - 1)]
         rows = self._rows(outputs)
-        rows = np.exp(rows - rows.max(axis=1, keepdims=True)) if self.form == "logits" else rows
-        return np.asarray(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-12))
+        logs = rows if self.form == "logits" else np.log(np.maximum(rows, np.float32(1e-12)))
+        rows = np.exp(self.sharpness * (logs - logs.max(axis=1, keepdims=True)))
+        return np.asarray(rows / rows.sum(axis=1, keepdims=True))
 
     def answers(self, outputs: Arrays) -> NDArray[np.intp]:
         if self.form == "indices":

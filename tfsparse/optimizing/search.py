@@ -37,7 +37,7 @@ from tfsparse.training.workspace import Workspace
 WORK = "work"
 """The folder, in the run's, of what only an unfinished run needs."""
 _LEARNING_RATE, _FULL_RATE_STEPS = 0.003, 1000
-"""A shorter round has a lower rate, by the square root, since it has less time to settle again."""
+"""A shorter round has less time to settle again, and a smaller batch is noisier. Each lowers the rate."""
 _BATCH, _BATCH_VALUES = 16, 1 << 20
 """A batch has this many examples, or fewer if together they would have more input values than this."""
 _ROUNDS, _SHORTEST_ROUND = 6, 75
@@ -101,7 +101,6 @@ class Search:
             "candidates": found,
             "seconds": (spent := time.monotonic() - started),
             "overhead": min(spent / 2, 0.1 * self.budget.seconds),
-            "step_per_pass": _STEP_PER_PASS,
         }
 
     def _round(self, step: Step, seconds: float, earlier: list[Record]) -> Record:
@@ -126,13 +125,15 @@ class Search:
             student = next_student(body, lineage, step.share, self.teacher, self._prices, batches)
         write_atomically(self._path(f"{name}.start"), student.body.content)
         spent = time.monotonic() - started
-        steps = (seconds - spent - last["overhead"]) / (last["step_per_pass"] * student.pass_seconds)
+        each = _STEP_PER_PASS * student.pass_seconds
+        if "step_seconds" in last:  # Training gains less than the engine does, since it multiplies zeros too.
+            each = last["step_seconds"] * (student.lineage.share / last["lineage"]["share"]) ** 0.25
+        steps = (seconds - spent - last["overhead"]) / each
         return {
             "parent": step.parent,
             "lineage": asdict(student.lineage),
             "scales": student.scales,
-            "pass_seconds": student.pass_seconds,
-            "step_per_pass": last["step_per_pass"],
+            "step_seconds": each,
             "steps": int(max(_LEAST_STEPS, min(steps, _MOST_EPOCHS * len(self.data) / self._batch))),
             "seconds": spent,
         }
@@ -152,7 +153,7 @@ class Search:
         with self.run.devices.strategy.scope():
             lesson = Distillation(name, student, self.teacher, channels, by_index(began["scales"]), self.data)
         batch = self._batch * self.run.devices.replicas
-        rate = _LEARNING_RATE * min(1, began["steps"] / _FULL_RATE_STEPS) ** 0.5
+        rate = _LEARNING_RATE * math.sqrt(min(1, began["steps"] / _FULL_RATE_STEPS) * min(1, batch / _BATCH))
         train(self.run, name, Stage(steps=began["steps"], batch=batch, learning_rate=rate), lesson)
         return lesson
 
@@ -166,7 +167,7 @@ class Search:
         ]
         # After a resumption, this process has seen only some of the steps.
         gaps, steps = np.diff(lesson.step_ends), began["steps"]
-        step = float(gaps.mean()) if len(gaps) else began["step_per_pass"] * began["pass_seconds"]
+        step = float(gaps.mean()) if len(gaps) else began["step_seconds"]
         overhead = max(time.monotonic() - started - step * len(lesson.step_ends), 0)
         return {key: found[-1][key] for key in ("loss", "ms")} | {
             "parent": began["parent"],
@@ -174,7 +175,7 @@ class Search:
             "candidates": found,
             "seconds": began["seconds"] + steps * step + overhead,
             "overhead": overhead,
-            "step_per_pass": step / began["pass_seconds"],
+            "step_seconds": step,
         }
 
     def _candidate(self, name: str, content: bytes, summary: str) -> Record:

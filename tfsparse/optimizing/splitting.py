@@ -17,7 +17,7 @@ _SHARE, _LARGEST_SHARE = 0.15, 0.25
 _LEAST = 16
 """The fewest examples in each held-out part, for a measure that gets many numbers from each."""
 _ENOUGH_ANSWERS, _ENOUGH_OTHERS = 2000, 150
-_VETTED = 300
+_VETTED, _VETTED_MASKS = 300, 100
 _MEMORISED = 0.98
 
 
@@ -69,7 +69,7 @@ def vetted(
     if not isinstance(measure, OfClasses):
         return measure, examples
     engine, classes = Engine(model.content, stock=True), measure.scores.classes
-    count = _VETTED if measure.counts_answers else _LEAST
+    count = _VETTED if measure.counts_answers else _VETTED_MASKS
     picked = sorted(examples.main, key=lambda example: example.digest)[:count]
     answers = np.concatenate([measure.scores.answers(engine(example.inputs(model))) for example in picked])
     if len(given := np.unique(answers)) == 1:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_FIRST, _BOLD, _CAREFUL = 0.65, 0.72, 0.92
-"""The share of its parent's time that a round aims for: from the original, and then with all and with none of
-the budget left."""
+_BOLD, _CAREFUL = (0.65, 0.72, 0.6), 0.92
+"""The share of its parent's time that a round aims for, with all and with none of the budget left. The
+first depends on the parent: the original, round 1 or a later one. One that has lost nothing twice is easy.
+"""
 _NEAR_MISS, _WITHIN_REACH = 1.5, 3
 """A round that is within this many times the budget is trained further: at once, and when no smaller step is
 left to try."""
@@ -57,7 +58,7 @@ def next_step(
     was_trained_further = number > 0 and last.share == rounds[last.parent].share
     if last.share < good.share and last.loss <= _NEAR_MISS * max_loss and not was_trained_further:
         return Step(number, 1)
-    share = float(np.interp(good.loss, (0, max_loss), (_BOLD if best else _FIRST, _CAREFUL)))
+    share = float(np.interp(good.loss, (0, max_loss), (_BOLD[min(best, 2)], _CAREFUL)))
     if missed := [i for i, x in enumerate(rounds) if x.share < good.share]:
         nearest = max(reversed(missed), key=lambda i: rounds[i].share)
         share = max(share, math.sqrt(rounds[nearest].share / good.share))

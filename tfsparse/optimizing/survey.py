@@ -19,7 +19,7 @@ _PIXELS = 384
 """How many pixels of each batch are sampled in each layer."""
 _FLOOR = 1e-3
 """Each variance is raised by this share of the layer's mean one, since a quiet channel may wake up."""
-_MOST_COLUMNS = 4700
+_MOST_COLUMNS = 2400
 """A wider layer's inputs are taken to be uncorrelated, which saves memory and time."""
 _RIDGE = 1e-2
 

@@ -38,12 +38,13 @@ def measure_for(
     if not all(np.isfinite(values).all() for outputs in seen for values in outputs):
         raise TfsparseError("the model's outputs on this data are not finite")
     is_labelled = all(example.label is not None for example in every)
-    scores = None if task == "other" else _scores(model, seen, task, is_labelled and bool(examples.names))
+    scores = None if task == "other" else _scores(model, seen, task, _labelled_classes(examples))
+    scores = scores and scores.sharpened(seen)
     is_classifier = scores is not None and len(scores.answers(seen[0])) == 1
     if task in TASKS[:2] and (scores is None or is_classifier != (task == "classify")):
         shapes = [list(values.shape) for values in seen[0]]
         raise TfsparseError(f"its outputs are {shapes}, so it does not {task}")
-    if scores and is_labelled:
+    if scores and is_labelled and (examples.names or not metric):
         try:
             examples = _relabelled(examples, _reader(model, examples.names, scores, seen[0]))
         except TfsparseError as error:
@@ -69,7 +70,15 @@ def class_names(model: Model, examples: Examples, scores: Scores) -> list[str]:
     return [str(number) for number in range(scores.classes)]
 
 
-def _scores(model: Model, seen: Sequence[Arrays], task: str | None, has_folders: bool) -> Scores | None:
+def _labelled_classes(examples: Examples) -> int | None:
+    """How many classes the labels count, if they are folders or class numbers."""
+    labels = [np.asarray(example.label) for example in examples.main]
+    if examples.names or not all(x.size == 1 and x.dtype.kind in "iu" for x in labels):
+        return len(examples.names) or None
+    return 1 + max(int(x.item()) for x in labels)
+
+
+def _scores(model: Model, seen: Sequence[Arrays], task: str | None, classes: int | None) -> Scores | None:
     """How to read the output as classes, or None if it is something else, such as an embedding or a depth."""
     (output, *others), last = seen[0], last_operator(model.file, 0)
     sizes, opcode = output.shape[1:], last and model.file.opcode(last)
@@ -88,7 +97,11 @@ def _scores(model: Model, seen: Sequence[Arrays], task: str | None, has_folders:
     in_range = values.min() >= 0 and values.max() <= 1
     scores = Scores("probabilities" if in_range else "logits", axis, max(count, 2))
     names = model.metadata.labels
-    if task or (names and fitted(names, count)) or (is_row and has_folders and opcode in _LINEAR):
+    if task or (is_row and classes == scores.classes):
+        return scores
+    if opcode == Op.LOGISTIC:  # Several classes may hold at once, so the best one alone says too little.
+        return None
+    if names and fitted(names, count):
         return scores
     # Nothing says that these are classes. Logits are of both signs, and pick different classes with some
     # confidence. Three channels for each pixel are more likely an image.
