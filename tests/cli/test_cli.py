@@ -91,6 +91,8 @@ def test_inspect(folder):
     ("command", "cause"),
     [
         ("quickstart --out q", "pip install '.[train]'"),
+        ("optimize model.tflite --data .", "pip install '.[train]'"),
+        ("evaluate model.tflite --data nowhere", "nowhere: no such folder"),
         ("export model.keras c.tflite", "pip install '.[train]'"),
         ("run model.tflite [b]a.png --labels model.keras", "model.keras"),
         ("export dense.tflite c.tflite --labels /dev/null", "/dev/null: it holds no labels"),

@@ -1,10 +1,10 @@
 """Whole runs, of seconds. A modelled target stands in for the clock, so that no test depends on a timing."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -101,13 +101,14 @@ def test_audio_of_any_length_with_two_inputs_and_a_metric(tmp_path):
 
 
 SCRIPT = """
-import sys, tensorflow as tf, tfsparse
-from tfsparse.optimizing import search
-search._LEAST_STEPS = 20
+import os, signal, sys, tensorflow as tf, tfsparse
+def progress(stage, done, note):
+    if note.startswith("step 5 of") and os.environ.get("KILL"):
+        os.kill(os.getpid(), signal.SIGKILL)
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 result = tfsparse.optimize(
-    *sys.argv[1:], max_loss=5, minutes=0.01, target="neondot", checkpoint_seconds=0,
+    *sys.argv[1:], max_loss=5, minutes=0.01, target="neondot", checkpoint_seconds=0, progress=progress,
     strategy=tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
 )
 print(result.chosen.name)
@@ -117,14 +118,11 @@ print(result.chosen.name)
 @pytest.mark.slow
 def test_a_distributed_run_resumes_after_a_kill(classifier_file, class_folders, tmp_path):
     command = [sys.executable, "-c", SCRIPT, classifier_file, class_folders, tmp_path / "out"]
-    with subprocess.Popen(command) as first:
-        while not (tmp_path / "out" / "round-1.checkpoint.npz").exists() and first.poll() is None:
-            time.sleep(0.02)
-        first.kill()
+    assert subprocess.run(command, env=os.environ | {"KILL": "1"}, check=False).returncode == -9
     assert not (tmp_path / "out" / "model.tflite").exists()
     second = subprocess.run(command, capture_output=True, text=True, check=False)
     assert second.stdout == "round-1\n", second.stderr
-    assert "Resuming round-1 from step" in second.stderr
+    assert "Resuming round-1 from step 5 of 10" in second.stderr
     assert accuracy(tmp_path / "out" / "model.tflite") > 0.95
 
 

@@ -38,6 +38,8 @@ WORK = "work"
 """The folder, in the run's, of what only an unfinished run needs."""
 _LEARNING_RATE, _FULL_RATE_STEPS = 0.003, 1000
 """A shorter round has less time to settle again, and a smaller batch is noisier. Each lowers the rate."""
+_FULL_RATE_CUT = 0.35
+"""So does cutting less than this share of the time, or the noise of training would do more harm than the cut."""
 _BATCH, _BATCH_VALUES = 16, 1 << 20
 """A batch has this many examples, or fewer if together they would have more input values than this."""
 _ROUNDS, _SHORTEST_ROUND = 6, 75
@@ -154,6 +156,7 @@ class Search:
             lesson = Distillation(name, student, self.teacher, channels, by_index(began["scales"]), self.data)
         batch = self._batch * self.run.devices.replicas
         rate = _LEARNING_RATE * math.sqrt(min(1, began["steps"] / _FULL_RATE_STEPS) * min(1, batch / _BATCH))
+        rate *= float(np.clip((1 - began["lineage"]["share"]) / _FULL_RATE_CUT, 0.1, 1))
         train(self.run, name, Stage(steps=began["steps"], batch=batch, learning_rate=rate), lesson)
         return lesson
 
