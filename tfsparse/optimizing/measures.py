@@ -20,7 +20,7 @@ Metric = Callable[[Any, Any], float]
 """The user's own score, where higher is better. It takes a model's outputs and the labels, each stacked over
 the examples. Without labels, it gets the original's outputs in their place. Several outputs come as a list.
 """
-_LEAST_CONFIDENCE, _SHARPEST, _MASKS_SEEN = 0.8, 1000, 4
+_LEAST_CONFIDENCE, _SHARPEST, _MASKS_SEEN = 0.9, 1000, 4
 _LEAST_PIXELS = 0.002
 """A class counts in the mean IoU if it has this share of the pixels."""
 
