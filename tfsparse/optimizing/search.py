@@ -39,7 +39,7 @@ WORK = "work"
 _LEARNING_RATE, _FULL_RATE_STEPS = 0.003, 1000
 """A shorter round has less time to settle again, and a smaller batch is noisier. Each lowers the rate."""
 _FULL_RATE_CUT = 0.35
-"""So does cutting less than this share of the time, or the noise of training would do more harm than the cut."""
+"""So does a cut of less than this share of the time, which the noise of training would outweigh."""
 _BATCH, _BATCH_VALUES = 16, 1 << 20
 """A batch has this many examples, or fewer if together they would have more input values than this."""
 _ROUNDS, _SHORTEST_ROUND = 6, 75
