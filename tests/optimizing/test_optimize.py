@@ -61,9 +61,9 @@ def test_what_cannot_work_is_refused_before_anything_is_written(options, message
 @pytest.mark.slow
 def test_a_keras_model_with_a_labelled_dataset_for_a_time(tmp_path):
     data = tf.data.Dataset.from_tensor_slices((IMAGES, CLASSES)).batch(32)
-    result = tfsparse.optimize(networks.classifier(), data, tmp_path, max_ms=0.15, **QUICK)
+    result = tfsparse.optimize(networks.classifier(), data, tmp_path, max_ms=0.13, **QUICK)
     assert result.measure == "accuracy"
-    assert result.chosen.ms <= 0.15 < result.dense_int8.ms
+    assert result.chosen.ms <= 0.13 < result.dense_int8.ms
     assert accuracy(result.model) > 0.8
 
 
