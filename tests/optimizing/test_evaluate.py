@@ -57,7 +57,7 @@ def test_the_table(classifier_file, class_folders):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr("tfsparse.optimizing.evaluation._SECONDS", 0)
+    monkeypatch.setattr("tfsparse.optimizing.models._SECONDS", 0)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,13 @@ class Profiler:
         return by_operator(self._interpreter.delegate.report(), "total_seconds")
 
 
+def profile_in_turns(interpreters: Sequence[Interpreter], turns: int) -> list[NDArray[np.float64]]:
+    """Each interpreter's seconds by operator. Noise only adds time, so the lower quartile counts."""
+    profilers = [Profiler(interpreter) for interpreter in interpreters]
+    rows = [[profiler.warm_run() for profiler in profilers] for _ in range(turns)]
+    return [np.percentile(samples, 25, axis=0) for samples in zip(*rows, strict=True)]
+
+
 class OperatorTime(NamedTuple):
     op: str
     name: str

@@ -73,12 +73,12 @@ class ModelFile:
         owner.buffer = len(self.model.buffers)
         self.model.buffers.append(_AlignedBuffer(data))
 
-    def values(self, tensor: Any) -> NDArray[Any]:
+    def values(self, tensor: Any, dtypes: dict[int, np.dtype[Any]] = DTYPES) -> NDArray[Any]:
         """The stored elements of a tensor, flat."""
         data = self.data(tensor)
-        if tensor.type not in DTYPES or len(data) % DTYPES[tensor.type].itemsize:
+        if tensor.type not in dtypes or len(data) % dtypes[tensor.type].itemsize:
             raise TfsparseError("its values are not whole float32, float16 or int8 elements")
-        return np.frombuffer(data, DTYPES[tensor.type])
+        return np.frombuffer(data, dtypes[tensor.type])
 
     def signature_entries(self, subgraph: int) -> Iterator[Any]:
         """The named inputs and outputs of the signatures that run this subgraph."""

@@ -158,7 +158,7 @@ def to_float32(file: ModelFile) -> None:
 
 def widen(file: ModelFile, tensor: Any) -> None:
     """Turns a float16 or quantized constant into a float32 one."""
-    stored = np.frombuffer(file.data(tensor), _WIDENED[tensor.type])
+    stored = file.values(tensor, _WIDENED)
     values, steps = stored.astype("<f4").reshape(tensor.shape or []), tensor.quantization
     if stored.dtype.kind != "f":
         along = [-1 if axis == steps.quantizedDimension else 1 for axis in range(values.ndim)]

@@ -57,7 +57,7 @@ def is_quantized(file: ModelFile) -> bool:
 def quantize(file: ModelFile, feeds: Feeds, keep_ranges: bool = False) -> ModelFile:
     """The int8 form of a file that has no sparse tensors, with its metadata. It may change `file`.
 
-    With `keep_ranges`, a tensor that states its `min` and `max` is not measured.
+    With `keep_ranges`, a tensor that states its `min` and `max` keeps them.
     """
     if is_quantized(file):
         return file

@@ -11,7 +11,7 @@ import numpy as np
 from tfsparse._base.errors import TfsparseError
 from tfsparse._base.files import litert_errors
 from tfsparse._runtime.interpreter import Interpreter
-from tfsparse._runtime.report import OperatorTime, Profiler, op_name
+from tfsparse._runtime.report import OperatorTime, op_name, profile_in_turns
 from tfsparse._runtime.trial_runs import first_run, typical_shape
 from tfsparse._tflite.flatbuffer import ModelFile
 from tfsparse._tflite.naming import operator_names
@@ -21,19 +21,15 @@ _TURNS = 40
 
 
 def measure(models: Iterable[Any], shape: Sequence[int] | None) -> list[list[OperatorTime]]:
-    """Runs the models in the delegate, in turns. Noise only adds time, so the lower quartile counts."""
+    """Runs the models in the delegate, in turns."""
     files = [convert(model, None, trust=False)[0] for model in models]
     with litert_errors():
         options = {"profile": 1, "take": "all"}
         interpreters = [Interpreter(model_content=x.serialize(), delegate_options=options) for x in files]
         for interpreter in interpreters:
             first_run(interpreter, shape or typical_shape(interpreter.get_input_details()[0]))
-        profilers = [Profiler(interpreter) for interpreter in interpreters]
-        turns = [[profiler.warm_run() for profiler in profilers] for _ in range(_TURNS)]
-    return [
-        _operator_times(file, np.percentile(samples, 25, axis=0))
-        for file, samples in zip(files, zip(*turns, strict=True), strict=True)
-    ]
+        seconds = profile_in_turns(interpreters, _TURNS)
+    return [_operator_times(file, own) for file, own in zip(files, seconds, strict=True)]
 
 
 def read(path: str | os.PathLike[str]) -> tuple[tuple[int, ...], list[OperatorTime]]:

@@ -5,6 +5,7 @@ and in each smaller version. An index whose operator is gone is left unused.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -163,3 +164,8 @@ def set_channels(tensor: Any, count: int) -> None:
     tensor.shape = [*tensor.shape[:-1], count]
     if tensor.shapeSignature is not None and tensor.shapeSignature[-1] > 0:
         tensor.shapeSignature = [*tensor.shapeSignature[:-1], count]
+
+
+def by_index(stored: Mapping[str, Any]) -> dict[int, Any]:
+    """A table by tensor index, as it was before JSON turned its keys into text."""
+    return {int(key): value for key, value in stored.items()}

@@ -13,14 +13,11 @@ from tfsparse._base.logs import quiet_logs
 from tfsparse._base.progress import Progress, print_to_stderr, unreported
 from tfsparse._tflite.metadata import Metadata
 from tfsparse._tflite.normalization import Normalization, PerChannel
-from tfsparse.benchmark import cpu_name, time_in_turns
+from tfsparse.benchmark import cpu_name
 from tfsparse.optimizing.examples import Example, Examples, open_examples
 from tfsparse.optimizing.measures import Accuracy, Measure, Metric, OfClasses, OutputMatch, OwnMetric
-from tfsparse.optimizing.models import Engine, Model, open_model
+from tfsparse.optimizing.models import Engine, Model, milliseconds, open_model
 from tfsparse.optimizing.tasks import class_names, measure_for, require_task
-
-_SECONDS = 0.4
-"""How long each engine is timed."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +99,7 @@ def evaluate(
                 entry.add(number, first)
         progress("Scoring", (number + 1) / count, f"{number + 1:,} of {count:,}")
     with quiet_logs():
-        calls = {f"{i} {kind}": call for i, x in enumerate(entries) for kind, call in enumerate(x.calls())}
-        ms = [timing.median_ms for timing in time_in_turns(calls, _SECONDS * len(calls)).values()]
+        ms = milliseconds([engine for entry in entries for engine in entry.engines()])
     return Evaluation(
         measure=first.measure.name,
         examples=count,
@@ -154,10 +150,10 @@ class _Entry:
     def counts(self) -> Any:
         return np.bincount([example.label for example in self.examples], minlength=len(self.names))
 
-    def calls(self) -> list[Callable[[], object]]:
+    def engines(self) -> list[Engine]:
         stock = Engine(self.model.content, stock=True)
         stock(self.examples[-1].inputs(self.model))
-        return [self.engine.interpreter.invoke, stock.interpreter.invoke]
+        return [self.engine, stock]
 
     def result(self, first: "_Entry", ms: float, litert_ms: float) -> ModelResult:
         score, loss = first.measure.estimate(self.rows), first.measure.loss(self.rows, first.rows)

@@ -5,14 +5,12 @@ from typing import Any
 
 from tfsparse._base.logs import quiet_logs
 from tfsparse._runtime.report import by_operator
-from tfsparse.benchmark import cpu_name, time_in_turns
+from tfsparse.benchmark import cpu_name
 from tfsparse.optimizing.examples import Example
 from tfsparse.optimizing.measures import Estimate, Measure
-from tfsparse.optimizing.models import Arrays, Engine, Model
+from tfsparse.optimizing.models import Arrays, Engine, Model, milliseconds
 from tfsparse.optimizing.prices import target_options
 
-_SECONDS = 0.4
-"""How long each engine is timed."""
 _MEMORY = 1 << 30
 
 
@@ -76,8 +74,7 @@ class Clock:
         engines += [Engine(files[name], stock=True) for name in in_stock]
         for engine in engines:
             engine(self._inputs)
-        calls = {str(number): engine.interpreter.invoke for number, engine in enumerate(engines)}
-        ms = [timing.median_ms for timing in time_in_turns(calls, _SECONDS * len(calls)).values()]
+        ms = milliseconds(engines)
         return dict(zip(files, ms, strict=False)), dict(zip(in_stock, ms[len(files) :], strict=True))
 
     def _modelled(self, content: bytes) -> float:

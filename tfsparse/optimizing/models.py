@@ -19,12 +19,15 @@ from tfsparse._tflite.flatbuffer import ModelFile
 from tfsparse._tflite.metadata import Metadata
 from tfsparse._tflite.model_files import read_model
 from tfsparse._tflite.normalization import Normalization
+from tfsparse.benchmark import time_in_turns
 from tfsparse.conversion import needs_converting
 from tfsparse.conversion.stock import StockRunner
 from tfsparse.training.folder import preprocessing_of
 
 Arrays = Sequence[NDArray[Any]]
 """The inputs or the outputs of one run, as float32."""
+_SECONDS = 0.4
+"""How long each engine is timed."""
 
 
 class Model:
@@ -85,6 +88,12 @@ class Engine:
             self._shapes = shapes
         outputs = run_on(interpreter, [quantized(*pair) for pair in zip(inputs, details, strict=True)])
         return _real(outputs, interpreter.get_output_details())
+
+
+def milliseconds(engines: Sequence[Engine]) -> list[float]:
+    """The median time of each engine on its last inputs. They take turns."""
+    calls = {str(number): engine.interpreter.invoke for number, engine in enumerate(engines)}
+    return [timing.median_ms for timing in time_in_turns(calls, _SECONDS * len(calls)).values()]
 
 
 def resize(interpreter: StockInterpreter, shapes: Sequence[Sequence[int]]) -> None:

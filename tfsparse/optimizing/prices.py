@@ -16,11 +16,11 @@ from tfsparse._base.errors import TfsparseError
 from tfsparse._base.files import litert_errors
 from tfsparse._keras.quantizer import quantize_calibrated
 from tfsparse._runtime.interpreter import Interpreter
-from tfsparse._runtime.report import Profiler, by_operator
+from tfsparse._runtime.report import by_operator, profile_in_turns
 from tfsparse._runtime.trial_runs import random_inputs, run_on
 from tfsparse._tflite.flatbuffer import ModelFile, name_of
 from tfsparse._tflite.sparse import BLOCK_SIZES
-from tfsparse.optimizing.body import Body
+from tfsparse.optimizing.body import Body, by_index
 from tfsparse.optimizing.merging import find_blocks, merged
 from tfsparse.optimizing.models import resize
 
@@ -56,10 +56,10 @@ class Prices:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Prices":
         def price(own: Any) -> Price:
-            return Price(**own | {"weight": {int(size): x for size, x in own["weight"].items()}})
+            return Price(**own | {"weight": by_index(own["weight"])})
 
         plain, merged = (
-            {int(key): price(x) for key, x in stored[own].items()} for own in ("operators", "merged")
+            {key: price(x) for key, x in by_index(stored[own]).items()} for own in ("operators", "merged")
         )
         return cls(plain, merged, stored["int8"])
 
@@ -133,14 +133,12 @@ def _probe(body: Body, prunable: Collection[int], int8: bool, target: str | None
 
 @litert_errors()
 def _seconds(interpreters: list[Interpreter], target: str | None) -> Any:
-    """Each operator's time in each interpreter. They take turns, and noise only adds time."""
+    """Each operator's time in each interpreter."""
     if target:
         return [by_operator(x.delegate.report(), "predicted_seconds").tolist() for x in interpreters]
     for interpreter in interpreters:
         run_on(interpreter, random_inputs(interpreter))
-    profilers = [Profiler(interpreter) for interpreter in interpreters]
-    turns = [[profiler.warm_run() for profiler in profilers] for _ in range(_TURNS)]
-    return np.percentile(turns, 25, axis=0).tolist()
+    return [seconds.tolist() for seconds in profile_in_turns(interpreters, _TURNS)]
 
 
 def _probe_file(body: Body, int8: bool) -> ModelFile:

@@ -20,7 +20,7 @@ from tfsparse._base.logs import quiet_logs
 from tfsparse._tflite.model_files import read_model
 from tfsparse.conversion.quantization import quantize
 from tfsparse.optimizing.batches import Batches
-from tfsparse.optimizing.body import Body
+from tfsparse.optimizing.body import Body, by_index
 from tfsparse.optimizing.cutting import Cut
 from tfsparse.optimizing.distilling import Distillation
 from tfsparse.optimizing.judging import Clock, Judge
@@ -28,7 +28,7 @@ from tfsparse.optimizing.models import Arrays
 from tfsparse.optimizing.prices import Prices, prices_of
 from tfsparse.optimizing.results import DENSE_INT8, ORIGINAL, Budget
 from tfsparse.optimizing.steering import Outcome, Step, next_step
-from tfsparse.optimizing.students import Lineage, by_index, describe, next_student
+from tfsparse.optimizing.students import Lineage, describe, next_student
 from tfsparse.optimizing.teacher import Teacher
 from tfsparse.training.loop import train
 from tfsparse.training.recipe import Stage

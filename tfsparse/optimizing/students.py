@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfsparse.optimizing.body import Body
+from tfsparse.optimizing.body import Body, by_index
 from tfsparse.optimizing.channels import Kept
 from tfsparse.optimizing.distilling import Scales
 from tfsparse.optimizing.merging import find_blocks
@@ -68,11 +68,7 @@ def next_student(
         body, kept = carry_out(plan, body, blocks, found, prices.int8)
         lineage = Lineage(
             lineage.share * share,
-            {
-                i: np.array(own)[kept[i]].tolist()
-                for i, own in lineage.channels.items()
-                if i in teacher.matched_in(body)
-            },
+            {i: np.array(own)[kept[i]].tolist() for i, own in lineage.channels.items() if i in body.shapes},
             {key: own.block for key, own in plan.formats.items()},
             lineage.merged + plan.merges,
         )
@@ -103,8 +99,3 @@ def describe(body: Body, lineage: Lineage, original: Body, prunable: Iterable[in
     if lineage.merged:
         parts.append(f"{len(lineage.merged)} block(s) merged")
     return ", ".join(parts)
-
-
-def by_index(stored: Mapping[str, Any]) -> dict[int, Any]:
-    """JSON turns keys into text."""
-    return {int(key): value for key, value in stored.items()}
