@@ -96,6 +96,13 @@ def test_class_folders_do_not_make_a_classifier(outputs, activation, class_folde
     assert result.measure == "explained variance of the outputs"
 
 
+def test_a_validation_folder_needs_no_classes(classifier_file, class_folders, tmp_path, quick):
+    shutil.copytree(class_folders / "blue", tmp_path / "train")
+    shutil.copytree(class_folders / "red", tmp_path / "validation")
+    result = tfsparse.evaluate(classifier_file, tmp_path)
+    assert (result.measure, result.examples) == ("estimated accuracy", 40)
+
+
 def test_the_validation_folder_is_used(classifier_file, class_folders, tmp_path, quick):
     shutil.copytree(class_folders, tmp_path / "train")
     shutil.copytree(class_folders / "red", tmp_path / "validation" / "red")

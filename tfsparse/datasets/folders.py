@@ -55,7 +55,8 @@ def list_splits(root: Path) -> tuple[list[list[tuple[Path, int]]], list[str]]:
     try:
         folders = [folder for folder in splits.find(root, _subfolders) if folder]
     except TfsparseError:
-        return [[(path, 0) for path in image_files(root)], []], []
+        plain = [[(path, 0) for path in image_files(x)] for x in splits.find_unlabelled(root, _subfolders)]
+        return [*plain, []][:2], []
     classes = [{name: files for name, files in _classes(folder).items() if files} for folder in folders]
     names = sorted({name for split in classes for name in split})
     listed = [[(path, names.index(name)) for name in split for path in split[name]] for split in classes]

@@ -48,6 +48,12 @@ def find(root: Path, subfolders: Subfolders) -> tuple[Path, Path | None]:
     return train, _unwrapped(validations[0], subfolders, _names(subfolders(train)))
 
 
+def find_unlabelled(root: Path, subfolders: Subfolders) -> list[Path]:
+    """The folders for training and for validation if `root` holds just those two, and else `root` itself."""
+    folders = sorted(subfolders(root), key=lambda folder: _split(folder) != "train")
+    return folders if list(map(_split, folders)) == ["train", "validation"] else [root]
+
+
 def holds_classes(folder: Path, subfolders: Subfolders) -> bool:
     """Whether the folders directly in `folder` are plainly classes."""
     try:
